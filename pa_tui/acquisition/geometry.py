@@ -1,0 +1,27 @@
+"""Parametric detector arrays, as (detectors, 3) positions in metres."""
+
+import numpy as np
+
+GOLDEN_ANGLE = np.pi * (3 - np.sqrt(5))
+
+
+def ring(count: int, radius: float) -> np.ndarray:
+    """In the x-y plane, starting on +x and turning towards +y."""
+    angle = 2 * np.pi * np.arange(count) / count
+    return radius * np.c_[np.cos(angle), np.sin(angle), np.zeros(count)]
+
+
+def sphere(count: int, radius: float) -> np.ndarray:
+    return _fibonacci_cap(count, radius, rim=1.0)
+
+
+def bowl(count: int, radius: float) -> np.ndarray:
+    """The hemisphere below z = 0."""
+    return _fibonacci_cap(count, radius, rim=0.0)
+
+
+def _fibonacci_cap(count: int, radius: float, rim: float) -> np.ndarray:
+    rank = np.arange(count) + 0.5
+    height = -1 + (rim + 1) * rank / count
+    across = np.sqrt(1 - height**2)
+    return radius * np.c_[across * np.cos(rank * GOLDEN_ANGLE), across * np.sin(rank * GOLDEN_ANGLE), height]

@@ -1,0 +1,38 @@
+"""Every setting, as one frozen value."""
+
+from pathlib import Path
+from typing import Literal, get_args
+
+from pydantic import Field
+
+from pa_tui.config.base import Section
+from pa_tui.config.engine import EngineSettings, OutputSettings, WatchSettings
+from pa_tui.config.pat_adn import PatAdnSettings
+from pa_tui.config.peel import PeelSettings
+from pa_tui.config.scan import GridSettings, SignalSettings
+from pa_tui.config.zs_a2a import ZsA2aSettings
+
+Method = Literal["ubp", "zs-a2a", "pat-adn", "peel"]
+METHODS: tuple[Method, ...] = get_args(Method)
+
+
+class MetricsSettings(Section):
+    self_check: int = Field(4, ge=0, description="Keep every n-th detector for the self-check; 0 turns it off.")
+    reference: Path | None = Field(
+        None, description="A dense scan of the same object, or its result file, to score PSNR and SSIM against."
+    )
+
+
+class Settings(Section):
+    method: Method = Field("zs-a2a", description="How artifacts are removed: ubp (not at all), zs-a2a, pat-adn or peel.")
+    device: str = Field("auto", pattern=r"^(auto|cpu|cuda(:\d+)?)$", description="auto, cpu, cuda, or cuda:1 and so on.")
+    seed: int = Field(0, ge=0, lt=2**32, description="Seeds the subsets and the training.")
+    watch: WatchSettings = WatchSettings()
+    output: OutputSettings = OutputSettings()
+    engine: EngineSettings = EngineSettings()
+    signal: SignalSettings = SignalSettings()
+    grid: GridSettings = GridSettings()
+    zs_a2a: ZsA2aSettings = ZsA2aSettings()
+    pat_adn: PatAdnSettings = PatAdnSettings()
+    peel: PeelSettings = PeelSettings()
+    metrics: MetricsSettings = MetricsSettings()

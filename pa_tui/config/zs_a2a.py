@@ -1,0 +1,36 @@
+"""Settings of ZS-A2A."""
+
+from typing import Literal
+
+from pydantic import Field, field_validator
+
+from pa_tui.config.base import Section
+
+
+class ZsA2aSettings(Section):
+    subset: int | float = Field(
+        0.78,
+        gt=0,
+        description="Detectors in each random subset: a count, or a fraction below 1. Fewer clean harder and erase more.",
+    )
+    recipe: Literal["fast", "published"] = Field(
+        "fast", description='"fast" trains one network for the scan; "published" one for every slice, as in the paper.'
+    )
+    target: Literal["volume", "projections"] = Field(
+        "volume", description='"projections" cleans a volume\'s three projections alone, and stores no cleaned volume.'
+    )
+    steps: int | None = Field(None, ge=1, le=1_000_000, description="Training steps. Unset: the recipe's own.")
+    learning_rate: float | None = Field(None, gt=0, description="Adam's rate. Unset: the recipe's own.")
+
+    @field_validator("subset")
+    @classmethod
+    def _whole_counts(cls, subset: float) -> float:
+        if subset >= 1 and (subset != int(subset) or subset < 2):
+            raise ValueError("give a whole count of 2 or more detectors, or a fraction below 1")
+        return subset if subset < 1 else int(subset)
+
+    def subset_size(self, detectors: int) -> int:
+        """The subset as a count. A fraction always leaves at least one detector out."""
+        if self.subset >= 1:
+            return int(self.subset)
+        return max(1, min(round(self.subset * detectors), detectors - 1))

@@ -1,0 +1,29 @@
+"""Errors whose message is fit for a user: it names the file or setting, the cause and the remedy."""
+
+
+class PaTuiError(Exception):
+    """Base of every expected failure."""
+
+
+class SettingsError(PaTuiError):
+    """The configuration or the command line is wrong."""
+
+
+class ScanError(PaTuiError):
+    """A scan cannot be understood with these settings."""
+
+
+class IncompleteScanError(ScanError):
+    """A scan is cut short or changed while it was read, so a later attempt may succeed."""
+
+
+class MethodError(PaTuiError):
+    """A cleaning method cannot give a trustworthy image."""
+
+
+class ResultError(PaTuiError):
+    """A stored result cannot be read."""
+
+
+class Cancelled(Exception):
+    """Raised by a progress callback to stop the work. Nothing is left in the results folder."""

@@ -1,0 +1,1 @@
+"""Each method turns a direct image into a clean one."""

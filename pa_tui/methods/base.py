@@ -1,0 +1,58 @@
+"""What the pipeline gives a cleaning method, and what it expects back."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+import numpy as np
+from torch import Tensor
+
+from pa_tui.config import Settings
+from pa_tui.recon.layout import Layout
+
+
+@dataclass(frozen=True)
+class Batch:
+    """Frames and wavelengths that share their usable detectors, all on the working device."""
+
+    traces: Tensor  # (images, detectors, samples), filtered
+    layout: Layout
+    filter: str
+    direct: Tensor  # (images, z, y, x)
+    pair: Tensor | None = None  # (2, images, z, y, x), from the subsets that the method asked for
+
+
+class Tick(Protocol):
+    """Call it at least twice a second: it is where long work yields, and it may raise `Cancelled`."""
+
+    def __call__(
+        self,
+        fraction: float,
+        losses: Mapping[str, float] | None = None,
+        preview: Callable[[], Mapping[str, np.ndarray]] | None = None,
+    ) -> None:
+        """`fraction` is of this batch. `losses` adds one step to the named curves.
+
+        `preview` gives the first image's projections as they stand; it is called only when someone is due to see them.
+        """
+
+
+class Cleaner:
+    """One instance cleans one scan, a batch at a time. The first batch is drawn from across the whole scan."""
+
+    def __init__(self, settings: Settings) -> None:
+        self.settings = settings
+        self.details: dict[str, Any] = {}  # stored in the result's metrics
+        self.flags: list[str] = []  # short warnings, shown beside the image
+
+    def subsets(self, detectors: int) -> np.ndarray | None:
+        """A (2, detectors) mask, if the next batch should bring the images of those two subsets."""
+        return None
+
+    def clean(self, batch: Batch, tick: Tick) -> Tensor:
+        """The cleaned (images, z, y, x), on the direct images' scale."""
+        raise NotImplementedError
+
+    def self_check_obstacle(self) -> str | None:
+        """Why a score on a thinned array would say nothing about this method, if so."""
+        return None

@@ -1,0 +1,1 @@
+"""From traces to images and back."""
