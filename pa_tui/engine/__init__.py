@@ -1,0 +1,1 @@
+"""The hot folder's engine: watching, the store, scheduling and the workers. Viewers use `client.Client`."""

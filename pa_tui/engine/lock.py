@@ -1,0 +1,69 @@
+"""Locks that name their owner, and that the kernel clears when the owner dies."""
+
+import fcntl
+import getpass
+import os
+import socket
+import time
+from pathlib import Path
+
+from pa_tui.engine.place import EngineError
+
+
+class LockedError(EngineError):
+    """Another engine has the lock."""
+
+
+class Lock:
+    def __init__(self, path: Path, folder: Path) -> None:
+        self._path = path
+        self._folder = folder
+        self._descriptor: int | None = None
+
+    def hold(self, wait: float = 0.0) -> None:
+        """Take the lock, or take it again if its file was deleted. `wait` outlasts a look by `owner`."""
+        if self._descriptor is not None and self._is_intact(self._descriptor):
+            return
+        self.release()
+        descriptor = os.open(self._path, os.O_RDWR | os.O_CREAT, 0o666)
+        try:
+            deadline = time.monotonic() + wait
+            while not _try_lock(descriptor, fcntl.LOCK_EX):
+                if time.monotonic() >= deadline:
+                    raise LockedError(f"{self._path.parent} is in use by {owner(self._path) or 'another engine'}.")
+                time.sleep(0.02)
+            name = f"pid {os.getpid()} of {getpass.getuser()} on {socket.gethostname()}, which watches {self._folder}"
+            os.ftruncate(descriptor, 0)
+            os.write(descriptor, os.fsencode(name))
+        except BaseException:
+            os.close(descriptor)
+            raise
+        self._descriptor = descriptor
+
+    def release(self) -> None:
+        descriptor, self._descriptor = self._descriptor, None
+        if descriptor is not None:
+            os.close(descriptor)
+
+    def _is_intact(self, descriptor: int) -> bool:
+        try:
+            return os.path.samestat(os.fstat(descriptor), self._path.stat())
+        except OSError:
+            return False
+
+
+def owner(path: Path) -> str | None:
+    """Who holds the lock, in words; None if nobody does."""
+    try:
+        with path.open("rb") as file:
+            return None if _try_lock(file.fileno(), fcntl.LOCK_SH) else os.fsdecode(file.read())
+    except FileNotFoundError:
+        return None
+
+
+def _try_lock(descriptor: int, kind: int) -> bool:
+    try:
+        fcntl.flock(descriptor, kind | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return False
+    return True

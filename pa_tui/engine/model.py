@@ -1,0 +1,120 @@
+"""What the engine tells its viewers. Names, notes and messages are outside text: show them through `printable`."""
+
+from dataclasses import dataclass, field
+from enum import IntEnum, StrEnum
+from pathlib import Path
+from typing import Any
+
+
+class State(StrEnum):
+    OLD = "old"  # a scan that was there before the first watch, and is only listed
+    ARRIVING = "arriving"  # a scan that is still being written
+    WAITING = "waiting"  # looked unfinished, and will be tried again by itself
+    QUEUED = "queued"
+    RUNNING = "running"
+    DONE = "done"
+    FAILED = "failed"
+    CANCELLED = "cancelled"
+
+
+class Priority(IntEnum):
+    """Lower goes first, and interrupts higher. Only probes and new scans' direct images precede FRONT."""
+
+    FRONT = 1
+    ASKED = 2
+    NEW = 3
+    SELF_CHECK = 4
+    BACKLOG = 5
+    CHORE = 6  # self-checks of old scans, and looking again at a file that is probably unchanged
+
+
+@dataclass(frozen=True, slots=True)
+class Scan:
+    """One row of the list. Progress and figures are those of run `run_id`: the one at work, else the latest."""
+
+    id: int
+    name: str  # relative to the hot folder
+    state: State
+    detail: str  # why it waits or failed
+    arrived: float  # Unix time; for an old scan, when it was last written
+    missing: bool  # no longer in the hot folder
+    run_id: int | None
+    stage: str  # a `progress.Stage`, or ""
+    fraction: float
+    cnr_ubp: float | None
+    cnr_clean: float | None
+    flags: tuple[str, ...]
+    outdated: bool
+    note: str
+    rejected: bool
+    keeper: str | None  # the file name of the starred run
+    speed_of_sound: float | None  # accepted for this scan
+    notes_version: int  # changes with the scan's notes file
+    revision: int  # changes with anything about the scan or its runs
+
+
+@dataclass(frozen=True, slots=True)
+class Run:
+    id: int
+    scan_id: int
+    state: State
+    method: str
+    subset: int | float | None  # ZS-A2A's setting; once done, `metrics["subset"]` has the count
+    overrides: dict[str, Any]
+    stage: str
+    fraction: float
+    seconds_left: float | None
+    interrupted: bool  # running, but set aside for more urgent work
+    error: str
+    result: Path | None
+    created: float
+    metrics: dict[str, Any]  # with the self-check's scores, once it has run
+    seconds: dict[str, float]
+    flags: tuple[str, ...]
+    superseded: bool  # the scan's data changed afterwards
+    outdated: bool  # the settings changed afterwards
+    starred: bool
+    checking: bool  # its self-check is still to come
+    preview_version: int  # 0 until `Client.previews` has something
+    loss_version: int
+
+
+@dataclass(frozen=True)
+class Changes:
+    reset: bool = False  # forget every scan and id: `scans` is the whole list
+    scans: list[Scan] = field(default_factory=list)
+    removed: list[int] = field(default_factory=list)
+
+    def __bool__(self) -> bool:
+        return bool(self.reset or self.scans or self.removed)
+
+
+@dataclass(frozen=True)
+class WorkerStatus:
+    pid: int
+    device: str  # a label, such as "H100" or "CPU"
+    ready: bool = False
+    busy: bool = False
+    memory: int = 0  # bytes in use: the GPU's, or the process's
+    notice: str | None = None  # why the GPU is not used
+
+
+@dataclass(frozen=True)
+class Status:
+    alive: bool = False
+    responding: bool = False  # alive, with a recent heartbeat
+    pid: int | None = None
+    started: float = 0.0
+    heartbeat: float = 0.0
+    results: str = ""
+    config: str | None = None
+    paused: bool = False
+    folder_problem: str | None = None  # an outage of the hot folder
+    hold: str | None = None  # why no run can start, such as a full disk
+    config_error: str | None = None  # the last edit was refused, and the settings before it still apply
+    notice: str | None = None  # anything else worth a line, such as a rebuilt store
+    free_bytes: int | None = None
+    workers: tuple[WorkerStatus, ...] = ()
+    counts: dict[str, int] = field(default_factory=dict)  # scans by state
+    queue: int = 0  # runs that are queued or waiting
+    settings_version: int = 0  # changes with `Client.settings`
