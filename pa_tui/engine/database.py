@@ -18,7 +18,7 @@ MIGRATIONS = (
         id INTEGER PRIMARY KEY,
         name BLOB NOT NULL UNIQUE,  -- bytes, because a file name need not be UTF-8
         signature TEXT,  -- of the file as last taken in
-        fingerprint TEXT,  -- of its raw data as last read
+        fingerprint TEXT,  -- of its raw data, if that was read after its latest result
         arrived REAL NOT NULL,
         arriving TEXT,  -- while it is being written: a note on that
         missing INTEGER NOT NULL DEFAULT 0,
@@ -52,6 +52,7 @@ MIGRATIONS = (
         rank REAL NOT NULL DEFAULT 0,  -- lower goes first within a priority
         created REAL NOT NULL,
         started REAL,
+        signature TEXT,  -- of the scan when the run started
         waiting_since REAL,
         not_before REAL NOT NULL DEFAULT 0,
         crashes INTEGER NOT NULL DEFAULT 0,
