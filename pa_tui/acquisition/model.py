@@ -1,4 +1,4 @@
-"""A scan, understood: what every reader returns."""
+"""A scan, understood: its own facts with the settings applied."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
@@ -32,3 +32,7 @@ class Acquisition:
     stack_z: np.ndarray | None = None  # z of each frame, ascending, where the frames are the planes of one volume
     origins: Mapping[str, Origin] = field(default_factory=dict)  # "speed_of_sound", "sampling_rate", "geometry", ...
     flags: tuple[str, ...] = ()  # short warnings for the operator
+    channels: np.ndarray | None = None  # the file's channel number of each detector
+    axes: tuple[tuple[str, int], ...] = ()  # name and length of the file's axes
+    geometry: str = ""  # the array in a few words
+    digest: Callable[[], str] = str  # see `fingerprint`

@@ -1,20 +1,165 @@
-"""Settings that say how a scan is understood."""
+"""Settings that say how a scan is understood. Unset (None) means: as the scan says."""
 
-from typing import Literal
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field
+from pydantic import BeforeValidator, Field, NonNegativeInt, field_validator, model_validator
 
 from pa_tui.config.base import Section
 
+Axis = Literal["frame", "wavelength", "detector", "time"]
+SampleType = Literal["int8", "uint8", "int16", "uint16", "int32", "uint32", "float32", "float64"]
+
+
+def _listed(value: Any) -> Any:
+    """Let `a,b` stand for `["a", "b"]`, which is awkward to quote in a shell."""
+    return [word.strip(" '\"") for word in value.strip("[]").split(",")] if isinstance(value, str) else value
+
+
+Listed = BeforeValidator(_listed)
+
+
+class InputSettings(Section):
+    variable: str | None = Field(
+        None, description="The MATLAB variable, HDF5 dataset or .npz entry that holds the traces.", examples=["sigMat"]
+    )
+    axes: Annotated[tuple[Axis, ...], Listed] | None = Field(
+        None,
+        description="Order of the axes, out of frame, wavelength, detector and time: as MATLAB lists them for a MAT "
+        "file, else slowest first. Unset: the axis that matches the geometry is the detectors.",
+        examples=[["detector", "time"]],
+    )
+    dtype: SampleType | None = Field(None, description="Sample type of headerless binary.", examples=["int16"])
+    byte_order: Literal["little", "big"] = Field("little", description="Byte order of headerless binary.")
+    header_bytes: int = Field(0, ge=0, description="Bytes to skip at the start of headerless binary.")
+    shape: tuple[int, ...] | None = Field(
+        None,
+        description="Axis lengths of headerless binary, in the order of `axes`. One may be -1: whatever fits the file.",
+        examples=[[128, -1]],
+    )
+    extensions: Annotated[tuple[str, ...], Listed] = Field(
+        (), description="File endings that are scans too, beside the usual ones."
+    )
+    folder_as_scan: bool = Field(False, description="A folder with one file per scan position is one scan.")
+    channel_map: tuple[NonNegativeInt, ...] | None = Field(
+        None,
+        min_length=1,
+        description="For each element of the array in turn, the channel (from 0) that recorded it.",
+        examples=[[1, 0, 3, 2]],
+    )
+    drop_channels: tuple[NonNegativeInt, ...] = Field((), description="Channels (from 0) to leave out.")
+    keep_every: int = Field(1, ge=1, description="Keep every n-th detector.")
+    average_frames: int = Field(1, ge=1, description="Average each run of this many frames into one.")
+    stack_frames: bool = Field(True, description="Stack frames taken at successive Z-POS into one volume.")
+
+    @field_validator("axes")
+    @classmethod
+    def _distinct_with_time(cls, axes: tuple[Axis, ...] | None) -> tuple[Axis, ...] | None:
+        if axes is not None and (len(set(axes)) < len(axes) or "time" not in axes):
+            raise ValueError('name each axis once, "time" among them')
+        return axes
+
+    @field_validator("shape")
+    @classmethod
+    def _one_unknown(cls, shape: tuple[int, ...] | None) -> tuple[int, ...] | None:
+        if shape is not None and [length for length in shape if length < 1] not in ([], [-1]):
+            raise ValueError("give positive lengths, and -1 for one of them at most")
+        return shape
+
+
+class ArraySettings(Section):
+    shape: Literal["ring", "arc", "linear", "planar", "sphere", "bowl"] | None = Field(
+        None,
+        description="For scans without geometry: ring, arc, linear, planar, sphere or bowl. A ring lies in the x-y "
+        "plane, starts on +x and turns towards +y. Linear and planar arrays lie at z = 0 and look along +z.",
+        examples=["ring"],
+    )
+    elements: int | None = Field(None, ge=1, description="Element count. Unset: the data's.", examples=[256])
+    radius_mm: float | None = Field(None, gt=0, description="Radius of a ring, arc, sphere or bowl.", examples=[40.0])
+    span_deg: float | None = Field(
+        None, ge=-360, le=360, description="Angle from an arc's first element to its last.", examples=[270.0]
+    )
+    step_deg: float | None = Field(
+        None,
+        description="Angle between neighbours on a ring or arc; negative turns towards -y. It replaces span_deg.",
+        examples=[2.0],
+    )
+    start_deg: float | None = Field(
+        None, description="Angle of the first element from +x. Unset: 0 for a ring or an arc.", examples=[-45.0]
+    )
+    pitch_mm: float | None = Field(
+        None, gt=0, description="Distance between elements of a linear or planar array, along x.", examples=[0.3]
+    )
+    columns: int | None = Field(
+        None,
+        ge=1,
+        description="Elements in each row of a planar array. Unset: those of one file, in a folder of positions.",
+        examples=[128],
+    )
+    step_mm: float | None = Field(
+        None, gt=0, description="Distance between a planar array's rows, along y. Unset: pitch_mm.", examples=[0.1]
+    )
+    positions: Path | None = Field(
+        None,
+        description="A coordinates file in place of a shape: MAT, NumPy, text or CSV, N x 3 or 3 x N.",
+        examples=["detectors.csv"],
+    )
+    unit: Literal["m", "cm", "mm", "um"] | None = Field(
+        None, description="Unit of that file: m, cm, mm or um.", examples=["mm"]
+    )
+    variable: str | None = Field(
+        None, description="Its variable, if it holds more than one table.", examples=["transducerPos"]
+    )
+
+    @model_validator(mode="after")
+    def _one_geometry(self) -> Self:
+        if self.shape and self.positions:
+            raise ValueError("give array.shape or array.positions, not both")
+        return self
+
 
 class SignalSettings(Section):
-    sampling_rate_mhz: float | None = Field(None, gt=0, description="Sampling rate.")
-    speed_of_sound: float | None = Field(None, gt=0, description="Speed of sound in m/s.")
-    delay_us: float | None = Field(None, description="Time of the first sample after the laser pulse.")
-    filter: Literal["ubp", "hilbert", "none"] | None = Field(None, description="Trace filter.")
-    band_mhz: tuple[float, float] | None = Field(None, description="Band-pass, [low, high].")
+    sampling_rate_mhz: float | None = Field(None, gt=0, description="Sampling rate.", examples=[40.0])
+    speed_of_sound: float | None = Field(
+        None, gt=0, description="In m/s. If the scan has none either, 1500 is assumed.", examples=[1500.0]
+    )
+    delay_us: float | None = Field(
+        None, description="Time of the first sample after the laser pulse. Unset: 0.", examples=[0.0]
+    )
+    polarity: Literal[1, -1] = Field(1, description="-1 for a receiver that inverts the pressure.")
+    filter: Literal["ubp", "hilbert", "none"] | None = Field(
+        None,
+        description="ubp, hilbert or none. Unset: hilbert for iThera and PATATO scans, otherwise ubp.",
+        examples=["ubp"],
+    )
+    band_mhz: tuple[float, float] | None = Field(
+        None,
+        description="Band-pass, [low, high]. Unset: [0.05, 7] for iThera and PATATO scans, otherwise none.",
+        examples=[[0.05, 7.0]],
+    )
+
+    @field_validator("band_mhz")
+    @classmethod
+    def _ascending(cls, band: tuple[float, float] | None) -> tuple[float, float] | None:
+        if band and not 0 <= band[0] < band[1]:
+            raise ValueError("give [low, high] with 0 <= low < high")
+        return band
 
 
 class GridSettings(Section):
-    fov_mm: tuple[float, float, float, float, float, float] | None = Field(None, description="Outer edges.")
-    spacing_mm: float | None = Field(None, gt=0, description="Voxel size.")
+    fov_mm: tuple[float, float, float, float, float, float] | None = Field(
+        None,
+        description="Outer edges, [x0, x1, y0, y1, z0, z1]; equal on an axis for a plane. Unset: the scan's own "
+        "field of view, else one that suits the array.",
+        examples=[[-12.5, 12.5, -12.5, 12.5, 0.0, 0.0]],
+    )
+    spacing_mm: float | None = Field(
+        None, gt=0, description="Voxel size. Unset: 0.1, or coarser where the grid would be large.", examples=[0.1]
+    )
+
+    @field_validator("fov_mm")
+    @classmethod
+    def _ascending(cls, fov: tuple[float, ...] | None) -> tuple[float, ...] | None:
+        if fov and any(low > high for low, high in zip(fov[::2], fov[1::2], strict=True)):
+            raise ValueError("give [x0, x1, y0, y1, z0, z1] with the lower edge of each axis first")
+        return fov

@@ -1,7 +1,7 @@
 """Every setting, as one frozen value."""
 
 from pathlib import Path
-from typing import Literal, get_args
+from typing import Any, Literal, get_args
 
 from pydantic import Field
 
@@ -9,7 +9,7 @@ from pa_tui.config.base import Section
 from pa_tui.config.engine import EngineSettings, OutputSettings, WatchSettings
 from pa_tui.config.pat_adn import PatAdnSettings
 from pa_tui.config.peel import PeelSettings
-from pa_tui.config.scan import GridSettings, SignalSettings
+from pa_tui.config.scan import ArraySettings, GridSettings, InputSettings, SignalSettings
 from pa_tui.config.zs_a2a import ZsA2aSettings
 
 Method = Literal["ubp", "zs-a2a", "pat-adn", "peel"]
@@ -24,15 +24,24 @@ class MetricsSettings(Section):
 
 
 class Settings(Section):
-    method: Method = Field("zs-a2a", description="How artifacts are removed: ubp (not at all), zs-a2a, pat-adn or peel.")
-    device: str = Field("auto", pattern=r"^(auto|cpu|cuda(:\d+)?)$", description="auto, cpu, cuda, or cuda:1 and so on.")
+    method: Method = Field(
+        "zs-a2a", description="How artifacts are removed: ubp (not at all), zs-a2a, pat-adn or peel."
+    )
+    device: str = Field(
+        "auto", pattern=r"^(auto|cpu|cuda(:\d+)?)$", description="auto, cpu, cuda, or cuda:1 and so on."
+    )
     seed: int = Field(0, ge=0, lt=2**32, description="Seeds the subsets and the training.")
     watch: WatchSettings = WatchSettings()
     output: OutputSettings = OutputSettings()
     engine: EngineSettings = EngineSettings()
+    input: InputSettings = InputSettings()
+    array: ArraySettings = ArraySettings()
     signal: SignalSettings = SignalSettings()
     grid: GridSettings = GridSettings()
     zs_a2a: ZsA2aSettings = ZsA2aSettings()
     pat_adn: PatAdnSettings = PatAdnSettings()
     peel: PeelSettings = PeelSettings()
     metrics: MetricsSettings = MetricsSettings()
+    profiles: dict[str, dict[str, Any]] = Field(
+        {}, description="Settings for the scans whose name fits `match`. The first profile that fits is used."
+    )

@@ -1,0 +1,87 @@
+"""Signal checks that answer "should I rescan?"."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+SPIKE_SAMPLES = 48  # the laser's pick-up saturates the start of a healthy channel, and reaches a dead one too
+DEAD = 0.03  # of the typical channel's swing
+NOISY = 5  # times the typical channel's noise
+CLIPPED_SAMPLES = 5
+
+
+@dataclass(frozen=True, eq=False)
+class FrameCheck:
+    """Masks over the detectors. A fault at any wavelength counts."""
+
+    dead: np.ndarray
+    clipped: np.ndarray
+    noisy: np.ndarray
+    non_finite: np.ndarray
+    empty: bool  # no signal at any wavelength
+    empty_wavelengths: int = 0
+
+    @property
+    def usable(self) -> np.ndarray:
+        return ~(self.dead | self.non_finite)
+
+
+def check_frame(traces: np.ndarray) -> FrameCheck:
+    """Check one frame, (wavelengths, detectors, samples). In an empty frame no channel counts as dead."""
+    skip = min(SPIKE_SAMPLES, traces.shape[-1] // 16)
+    body = traces[..., skip:]
+    high, low = body.max(-1), body.min(-1)
+    finite = np.isfinite(high) & np.isfinite(low) & np.isfinite(traces[..., :skip]).all(-1)
+    swings = np.subtract(high, low, out=np.zeros(high.shape), where=finite, dtype=float)
+    dead, clipped, noisy = np.zeros((3, traces.shape[1]), bool)
+    for pulse, swing, top, bottom in zip(body, swings, high, low, strict=True):
+        live = swing > 0
+        if live.any():
+            typical = np.median(swing[live])
+            dead |= swing < DEAD * typical
+            noisy |= _noisy(pulse, live, typical)
+            clipped |= _clipped(pulse, top, swing) | _clipped(pulse, bottom, swing)
+    non_finite, silent = ~finite.all(0), ~swings.any(1)
+    healthy = ~(dead | non_finite)
+    return FrameCheck(
+        dead & ~non_finite, clipped & healthy, noisy & healthy, non_finite, bool(silent.all()), int(silent.sum())
+    )
+
+
+def describe(checks: Sequence[FrameCheck], channels: np.ndarray | None = None) -> list[str]:
+    """Flags for a scan's frames. `channels` gives the file's own number for each detector."""
+    flags = []
+    if empty := sum(check.empty for check in checks):
+        flags.append("empty frame" if len(checks) == 1 else f"{empty} of {len(checks)} frames empty")
+    if partly := sum(check.empty_wavelengths for check in checks if not check.empty):
+        flags.append(f"{partly} empty wavelength{'s' * (partly > 1)}")
+    for fault in ("dead", "non_finite", "clipped", "noisy"):
+        found = np.flatnonzero(np.any([getattr(check, fault) for check in checks], axis=0))
+        if count := len(found):
+            numbers = ", ".join(map(str, (found if channels is None else channels[found])[:6])) + ", ..." * (count > 6)
+            flags.append(f"{count} {fault.replace('_', '-')} channel{'s' * (count > 1)} ({numbers})")
+    return flags
+
+
+def _noisy(pulse: np.ndarray, live: np.ndarray, typical_swing: float) -> np.ndarray:
+    """Signals are brief and noise is everywhere, so the lower quartile of the steps between samples measures noise."""
+    stride = max(1, pulse.shape[1] // 96)
+    with np.errstate(invalid="ignore", over="ignore"):
+        steps = np.abs(pulse[:, 2::stride] - pulse[:, :-2:stride])
+    noise = np.sort(steps)[:, steps.shape[1] // 4]
+    return noise > max(NOISY * np.median(noise[live]), 0.005 * typical_swing)
+
+
+def _clipped(pulse: np.ndarray, rail: np.ndarray, swing: np.ndarray) -> np.ndarray:
+    """Samples pile up at a rail: far more of them than at the next value, and it is not the resting level."""
+    at_rail = pulse == rail[:, None]
+    counts = at_rail.view(np.uint8).sum(1, dtype=np.uint32)
+    clipped = (counts >= CLIPPED_SAMPLES) & (swing > 0)
+    rows = np.flatnonzero(clipped)
+    distance = np.abs(pulse[rows] - rail[rows, None])
+    resting = distance.mean(1) < 0.1 * swing[rows]
+    distance[at_rail[rows]] = np.inf
+    next_to_rail = (distance == distance.min(1, keepdims=True)).sum(1)
+    clipped[rows] = ~resting & (counts[rows] > 3 * next_to_rail)
+    return clipped

@@ -1,0 +1,119 @@
+"""Which files and folders are scans, by their names alone."""
+
+import os
+import re
+from collections.abc import Iterator
+from pathlib import Path
+
+from pa_tui.config import METHODS, Settings, settings_for_scan
+
+TEXT_SUFFIXES = {".txt", ".csv", ".tsv", ".asc"}
+SUFFIXES = {".hdf5", ".h5", ".hdf", ".mat", ".npy", ".npz", ".dat", ".bin", ".raw", *TEXT_SUFFIXES}
+TEMPORARY = re.compile(r"^[.~]|~$|\.(tmp|temp|part|partial|filepart|crdownload|swp)(\.\w+)?$", re.IGNORECASE)
+NOT_DATA = re.compile(rf"run-\d{{3,}}-({'|'.join(METHODS)})\.h5|(readme|licen[cs]e|notes?)\.txt", re.IGNORECASE)
+SKIPPED_FOLDERS = {"recons", "__macosx", "$recycle.bin", "system volume information", "@eadir"}
+
+
+def is_temporary(name: str) -> bool:
+    """Hidden names, and those that copying tools use until they rename the finished file."""
+    return bool(TEMPORARY.search(name))
+
+
+def is_scan(path: Path, settings: Settings) -> bool:
+    """A data file, or a folder that is one scan."""
+    if is_temporary(path.name):
+        return False
+    if path.is_dir():
+        return _is_scan_folder(path, _entries(path), settings)
+    return path.is_file() and _is_scan_file(path, settings, _coordinate_files(settings))
+
+
+def find_scans(path: Path, settings: Settings) -> Iterator[Path]:
+    """The file itself, whatever its name, or every scan under a folder, in natural order."""
+    if not path.is_dir():
+        in_ithera = path.suffix.lower() in (".msot", ".bin") and is_ithera(path.parent, _entries(path.parent), settings)
+        yield path.absolute().parent if in_ithera else path
+        return
+    results = settings.output.folder and settings.output.folder.resolve()
+    coordinates, seen, pending = _coordinate_files(settings), set(), [path]
+    while pending:
+        folder = pending.pop()
+        real = folder.resolve()
+        if real in seen or (real == results and folder != path):
+            continue
+        seen.add(real)  # links can form a loop
+        entries = _entries(folder)
+        if _is_scan_folder(folder, entries, settings):
+            yield folder
+            continue
+        files = (Path(entry) for entry in entries if _is_file(entry))
+        yield from (file for file in files if _is_scan_file(file, settings, coordinates))
+        pending += [Path(entry) for entry in reversed(entries) if _is_folder(entry)]
+
+
+def signature(path: Path) -> tuple[int, int, int]:
+    """Files, bytes and latest change (ns) of a file, or of the files directly in a scan folder. Raises OSError."""
+    stats = [entry.stat() for entry in _entries(path) if _is_file(entry)] if path.is_dir() else [path.stat()]
+    return len(stats), sum(stat.st_size for stat in stats), max((stat.st_mtime_ns for stat in stats), default=0)
+
+
+def is_ithera(folder: Path, entries: list[os.DirEntry[str]], settings: Settings) -> bool:
+    """True as soon as it can be told, so that a .bin that arrives before its .msot is not taken for a scan."""
+    suffixes = {Path(entry.name).suffix.lower() for entry in entries}
+    if {".msot", ".bin"} <= suffixes:
+        return True
+    if not re.fullmatch(r"scan_\d+", folder.name, re.IGNORECASE):
+        return False
+    return bool({".msot", ".irf"} & suffixes) or (
+        ".bin" in suffixes and not settings_for_scan(settings, folder / f"{folder.name}.bin").input.dtype
+    )
+
+
+def position_files(folder: Path, settings: Settings) -> list[Path]:
+    """The data files directly in a folder, in natural order."""
+    coordinates = _coordinate_files(settings)
+    files = (Path(entry) for entry in _entries(folder) if _is_file(entry))
+    return [file for file in files if _is_scan_file(file, settings, coordinates)]
+
+
+def _is_scan_folder(folder: Path, entries: list[os.DirEntry[str]], settings: Settings) -> bool:
+    if is_ithera(folder, entries, settings):
+        return True
+    own = settings_for_scan(settings, folder)
+    return own.input.folder_as_scan and not any(map(_is_folder, entries)) and bool(position_files(folder, own))
+
+
+def _is_scan_file(path: Path, settings: Settings, coordinates: set[Path]) -> bool:
+    if NOT_DATA.fullmatch(path.name) or any(path.name == file.name and path.resolve() == file for file in coordinates):
+        return False
+    suffix = path.suffix.lower()
+    return suffix in SUFFIXES or any(
+        suffix.lstrip(".") == extension.lower().lstrip("*.")
+        for extension in settings_for_scan(settings, path).input.extensions
+    )
+
+
+def _coordinate_files(settings: Settings) -> set[Path]:
+    named = [
+        settings.array.positions,
+        *(table.get("array", {}).get("positions") for table in settings.profiles.values()),
+    ]
+    return {Path(name).resolve() for name in named if name}
+
+
+def _entries(folder: Path) -> list[os.DirEntry[str]]:
+    """Empty for a folder that is unreadable or has just gone."""
+    try:
+        with os.scandir(folder) as listing:
+            entries = [entry for entry in listing if not is_temporary(entry.name)]
+    except OSError:
+        return []
+    return sorted(entries, key=lambda entry: re.sub(r"\d+", lambda digits: digits[0].zfill(24), entry.name.lower()))
+
+
+def _is_file(entry: os.DirEntry[str]) -> bool:
+    return os.path.isfile(entry) if entry.is_symlink() else entry.is_file()  # noqa: PTH113 (a looping link is neither)
+
+
+def _is_folder(entry: os.DirEntry[str]) -> bool:
+    return entry.name.lower() not in SKIPPED_FOLDERS and not _is_file(entry) and os.path.isdir(entry)  # noqa: PTH112

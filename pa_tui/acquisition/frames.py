@@ -1,0 +1,76 @@
+"""Frames of a stored array, one at a time."""
+
+import hashlib
+from dataclasses import dataclass, field
+from math import prod
+from pathlib import Path
+
+import numpy as np
+
+from pa_tui.acquisition.stored import Recording, Stored, reading
+
+ORDER = ("frame", "wavelength", "detector", "time")
+BLOCK_BYTES = 4 * 2**20
+INTERLEAVED_BYTES = (32 * 2**20, 512 * 2**20)
+
+
+@dataclass(eq=False)
+class FrameReader:
+    """Reads neighbouring frames together, so that opening the file is not paid for each of them."""
+
+    source: Path
+    data: Stored
+    axes: tuple[str, ...]
+    groups: np.ndarray  # (frames, averaged): the file's frames behind each of ours
+    channels: np.ndarray
+    gain: np.ndarray  # (the file's frames, wavelengths)
+    _block: tuple[int, np.ndarray] = field(default=(-1, np.empty(0)), repr=False)
+
+    def __call__(self, frame: int) -> np.ndarray:
+        first, *rest = self.groups[frame]
+        with reading(self.source), np.errstate(over="ignore", invalid="ignore"):
+            traces = self._pulses(first)
+            for other in rest:
+                traces += self._pulses(other)
+        return traces / np.float32(1 + len(rest)) if rest else traces
+
+    def _pulses(self, frame: int) -> np.ndarray:
+        axis = self.axes.index("frame") if "frame" in self.axes else None
+        size = 1 if axis is None else self._block_frames(axis)
+        start = frame - frame % size
+        held, block = self._block
+        if held != start:
+            self._block = (-1, block := np.empty(0))  # free it before the next is read
+            span = (0, 0, self.data.shape[0]) if axis is None else (axis, start, min(start + size, len(self.gain)))
+            block = in_order(self.data.read(*span), self.axes)
+            if len(block) > 1:
+                self._block = (start, block)
+        traces = block[frame - start]
+        if not np.array_equal(self.channels, np.arange(traces.shape[1])):
+            traces = traces[:, self.channels]
+        return np.multiply(traces, self.gain[frame, :, None, None], dtype=np.float32, order="C")
+
+    def _block_frames(self, axis: int) -> int:
+        """Where frames are interleaved, as in IPASC, each block costs a pass over the file, so blocks are larger."""
+        interleaved = prod(self.data.shape[:axis]) > 1
+        budget = int(np.clip(self.data.nbytes // 32, *INTERLEAVED_BYTES)) if interleaved else BLOCK_BYTES
+        return max(1, budget * self.data.shape[axis] // self.data.nbytes)
+
+
+def in_order(values: np.ndarray, axes: tuple[str, ...]) -> np.ndarray:
+    """A (frame, wavelength, detector, time) view of an array with those axes."""
+    named = [name for name in axes if name]
+    values = values.reshape([length for name, length in zip(axes, values.shape, strict=True) if name])
+    values = values.transpose([named.index(name) for name in ORDER if name in named])
+    return np.expand_dims(values, [place for place, name in enumerate(ORDER) if name not in named])
+
+
+def digest(source: Path, recording: Recording) -> str:
+    facts = (recording.data.shape, recording.sampling_rate, recording.speed_of_sound, recording.delay)
+    hashed = hashlib.sha256(repr(facts).encode())
+    for table in (recording.positions, recording.fov, recording.wavelengths_nm, recording.energy, recording.z):
+        hashed.update(b"|" if table is None else table.tobytes())
+    with reading(source):
+        for slab in recording.data.slabs():
+            hashed.update(np.ascontiguousarray(slab).reshape(-1).view(np.uint8).data)
+    return hashed.hexdigest()[:32]

@@ -1,0 +1,90 @@
+"""Reading HDF5 without a lock on the file, and without leaving it."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import h5py
+import numpy as np
+
+from pa_tui.acquisition.limits import check_limit
+from pa_tui.acquisition.stored import Stored, along, raw_array
+from pa_tui.errors import IncompleteScanError, ScanError
+
+MAX_METADATA_VALUES = 2**25
+
+
+@contextmanager
+def open_hdf5(path: Path) -> Iterator[h5py.File]:
+    # Given a Python file, HDF5 takes no lock whatever the environment says, and cannot open a linked file.
+    with path.open("rb") as stream, h5py.File(stream, "r") as file:
+        yield file
+
+
+def member(group: h5py.Group, *names: str) -> h5py.Group | h5py.Dataset | None:
+    """The first of these paths that exists."""
+    for name in names:
+        found = group
+        for part in name.strip("/").split("/"):
+            link = found.get(part, getlink=True) if isinstance(found, h5py.Group) else None
+            if link is None:
+                break
+            if isinstance(link, h5py.ExternalLink):
+                raise outside(name)
+            found = found[part]
+        else:
+            if isinstance(found, h5py.Dataset) and (found.is_virtual or found.external):
+                raise outside(name)
+            return found
+    return None
+
+
+def outside(name: str) -> ScanError:
+    return ScanError(f"{name} is a link or external storage outside the file, which is refused. Save a full copy.")
+
+
+def is_numeric(node: object) -> bool:
+    return isinstance(node, h5py.Dataset) and node.dtype.kind in "iuf" and bool(node.size)
+
+
+def numbers(group: h5py.Group, *names: str) -> np.ndarray | None:
+    """A small dataset as float64. None if it is absent, empty or text, such as the "None" that PACFISH writes."""
+    dataset = member(group, *names)
+    if dataset is None or not is_numeric(dataset):
+        return None
+    if dataset.size > MAX_METADATA_VALUES:
+        raise ScanError(f"{dataset.name} holds {dataset.size:,} values, too many for metadata. Check the file.")
+    return np.asarray(dataset[()], float)
+
+
+def number(group: h5py.Group, *names: str) -> float | None:
+    values = numbers(group, *names)
+    return None if values is None else float(values.flat[0])
+
+
+def text(group: h5py.Group, name: str) -> str | None:
+    dataset = member(group, name)
+    if not isinstance(dataset, h5py.Dataset) or dataset.size != 1 or not h5py.check_string_dtype(dataset.dtype):
+        return None
+    return str(np.ravel(dataset.asstr(errors="replace")[()])[0])
+
+
+def stored(path: Path, dataset: h5py.Group | h5py.Dataset | None, column_major: bool = False) -> Stored:
+    """A dataset that can be read after its file is closed."""
+    if dataset is None or not is_numeric(dataset) or not dataset.shape:
+        raise ScanError("its traces are empty or are not real numbers. Export the scan again.")
+    name, shape, dtype, offset = dataset.name, dataset.shape, dataset.dtype, dataset.id.get_offset()
+    if dataset.id.get_storage_size() == 0:
+        raise IncompleteScanError(f"no samples were written to {name}. Wait for it, or export the scan again.")
+    if offset is not None and dataset.id.get_type() == h5py.h5t.py_create(dtype):
+        return raw_array(path, offset, shape, dtype, column_major)
+    check_limit("bytes to read at once", int(np.prod(dataset.chunks or 1, dtype=float)) * dtype.itemsize)
+
+    def read(axis: int, start: int, stop: int) -> np.ndarray:
+        with open_hdf5(path) as file:
+            current = member(file, name)
+            if current is None or not is_numeric(current) or current.shape != shape:
+                raise EOFError("it changed while it was read")
+            return current[along(axis, start, stop)]
+
+    return Stored(shape, dtype, read, column_major)

@@ -1,0 +1,42 @@
+"""PATATO HDF5. Its stored images and analyses are ignored."""
+
+from pathlib import Path
+
+import h5py
+import numpy as np
+
+from pa_tui.acquisition import hdf5
+from pa_tui.acquisition.stored import Recording
+from pa_tui.errors import ScanError
+
+AXES = ("frame", "wavelength", "detector", "time")
+MSOT_BAND = (5e4, 7e6)
+
+
+def read(path: Path, file: h5py.File) -> Recording:
+    dataset = hdf5.member(file, "raw_data")
+    data = hdf5.stored(path, dataset)
+    if not 2 <= len(data.shape) <= 4:
+        raise ScanError(f"raw_data has {len(data.shape)} axes, where PATATO has 4. Export the scan again.")
+
+    def attribute(name: str) -> float | None:
+        values = (np.ravel(node.attrs[name]) for node in (dataset, file) if node is not None and name in node.attrs)
+        return next((float(value[0]) for value in values if value.size and value.dtype.kind in "iuf"), None)
+
+    energy = hdf5.numbers(file, "OverallCorrectionFactor")
+    if energy is None or np.isnan(energy).any():
+        energy = hdf5.numbers(file, "POWER")
+    z = hdf5.numbers(file, "Z-POS")
+    return Recording(
+        "PATATO",
+        data,
+        AXES[-len(data.shape) :],
+        hdf5.numbers(file, "GEOMETRY"),
+        sampling_rate=attribute("fs"),
+        speed_of_sound=attribute("speedofsound"),
+        wavelengths_nm=hdf5.numbers(file, "wavelengths"),
+        energy=energy,
+        z=z.reshape(len(z), -1)[:, 0] * 1e-3 if z is not None and z.ndim else None,
+        filter="hilbert",
+        band=MSOT_BAND,
+    )
