@@ -1,0 +1,3 @@
+from pa_tui.cli import main
+
+main()

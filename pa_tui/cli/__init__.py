@@ -1,0 +1,32 @@
+"""The `pa-tui` command. Its modules import heavy libraries inside each command, so that the light ones start at once."""
+
+import sys
+
+import typer
+
+from pa_tui.cli.simulate import simulate
+from pa_tui.errors import PaTuiError, SettingsError
+from pa_tui.text import printable
+
+app = typer.Typer(
+    help="Live photoacoustic reconstruction and artifact removal, in the terminal.",
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+
+
+@app.callback()
+def _commands() -> None:
+    """With no command, watch the configured folder."""
+
+
+app.command()(simulate)
+
+
+def main() -> None:
+    try:
+        app(prog_name="pa-tui")
+    except (PaTuiError, OSError) as error:
+        typer.echo("\n".join(map(printable, f"Error: {error}".split("\n"))), err=True)
+        sys.exit(2 if isinstance(error, SettingsError) else 1)

@@ -1,0 +1,1 @@
+"""Image quality: contrast needs no reference, similarity does."""

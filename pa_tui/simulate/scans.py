@@ -1,0 +1,131 @@
+"""A phantom under an array, written as an IPASC file."""
+
+import os
+import uuid
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Literal, Self
+
+import h5py
+import numpy as np
+from pydantic import Field, model_validator
+
+from pa_tui.acquisition import geometry
+from pa_tui.config.base import Section
+from pa_tui.simulate import phantoms
+from pa_tui.simulate.phantoms import Phantom
+from pa_tui.simulate.waves import pressure
+
+SAMPLING_RATE = 40e6
+NOISE_BAND = 5e6  # Hz
+MOST_VALUES = 1 << 30
+
+
+class Scene(Section):
+    phantom: Literal["vessels", "discs"] = "vessels"
+    array: Literal["ring", "sphere", "bowl"] = "sphere"
+    detectors: int = Field(128, ge=2, le=65_536)
+    size: int = Field(64, ge=8, le=1024)  # voxels along each edge of the field of view
+    spacing_mm: float = Field(0.1, ge=0.02, le=2)
+    radius_mm: float | None = Field(None, gt=0, le=500)  # unset: 40 for a ring, else 60
+    noise: float = Field(0.0, ge=0)  # standard deviation, as a share of the traces' own
+    frames: int = Field(1, ge=1)
+    speed_of_sound: float = Field(1500.0, ge=300, le=7000)
+    seed: int = Field(0, ge=0)
+
+    @model_validator(mode="after")
+    def _fits(self) -> Self:
+        if self.half_width * np.sqrt(2 if self.array == "ring" else 3) >= self.radius:
+            raise ValueError("the field of view reaches the detectors; give a larger radius or a smaller size")
+        if self.frames * self.detectors * self.samples > MOST_VALUES:
+            raise ValueError("the scan would pass 4 GiB; ask for fewer frames or detectors")
+        return self
+
+    @property
+    def radius(self) -> float:
+        return (self.radius_mm or (40 if self.array == "ring" else 60)) * 1e-3
+
+    @property
+    def half_width(self) -> float:
+        return self.size * self.spacing_mm * 1e-3 / 2
+
+    @property
+    def fov(self) -> list[float]:
+        depth = 0.0 if self.array == "ring" else self.half_width
+        return [-self.half_width, self.half_width, -self.half_width, self.half_width, -depth, depth]
+
+    @property
+    def samples(self) -> int:
+        farthest = self.radius + np.sqrt(3) * self.half_width + 1e-3
+        return int(np.ceil(farthest / self.speed_of_sound * SAMPLING_RATE / 128)) * 128
+
+    @property
+    def positions(self) -> np.ndarray:
+        return getattr(geometry, self.array)(self.detectors, self.radius)
+
+
+def make_phantom(scene: Scene) -> Phantom:
+    """The scene's object. It does not depend on the detectors' number, so a denser scan shows the same one."""
+    rng, cell = np.random.default_rng(scene.seed), scene.spacing_mm * 1e-3
+    if scene.phantom == "discs":
+        return phantoms.discs(scene.size, cell, rng)
+    return phantoms.vessels(scene.size, cell, rng, flat=scene.array == "ring")
+
+
+def write_scan(path: Path, scene: Scene) -> None:
+    """Frames repeat the object, each with noise of its own."""
+    positions = scene.positions
+    clean = pressure(make_phantom(scene), positions, SAMPLING_RATE, scene.samples, scene.speed_of_sound)
+    rng = np.random.default_rng([scene.seed, 1])
+    traces = np.empty((*clean.shape, 1, scene.frames), np.float32)
+    for frame in range(scene.frames):
+        traces[:, :, 0, frame] = clean + scene.noise * clean.std() * _noise(clean.shape, rng) if scene.noise else clean
+    write_ipasc(path, traces, positions, scene.fov, SAMPLING_RATE, scene.speed_of_sound)
+
+
+def _noise(shape: tuple[int, ...], rng: np.random.Generator) -> np.ndarray:
+    spectrum = np.fft.rfft(rng.standard_normal(shape, np.float32))
+    noise = np.fft.irfft(spectrum * (np.fft.rfftfreq(shape[-1], 1 / SAMPLING_RATE) < NOISE_BAND), shape[-1])
+    return noise / noise.std()
+
+
+def write_ipasc(
+    path: Path,
+    traces: np.ndarray,
+    positions: np.ndarray,
+    fov: Sequence[float],
+    sampling_rate: float = SAMPLING_RATE,
+    speed_of_sound: float = 1500.0,
+) -> None:
+    """Traces are (detectors, samples[, wavelengths[, frames]]). The file appears whole, by a rename."""
+    series = traces.reshape(traces.shape + (1,) * (4 - traces.ndim))
+    facing = np.reshape(fov, (3, 2)).mean(1) - positions
+    facing /= np.linalg.norm(facing, axis=1, keepdims=True)
+    partial = path.with_name(f".{path.name}.{os.getpid()}.tmp")
+    try:
+        with h5py.File(partial, "w", libver="v108") as file:
+            file["binary_time_series_data"] = series
+            file["meta_data/uuid"] = str(uuid.uuid4())
+            file["meta_data/encoding"] = "UTF-8"
+            file["meta_data/compression"] = "none"
+            file["meta_data/data_type"] = str(series.dtype)
+            file["meta_data/dimensionality"] = "time"
+            file["meta_data/sizes"] = series.shape
+            file["meta_data/ad_sampling_rate"] = float(sampling_rate)
+            file["meta_data/speed_of_sound"] = float(speed_of_sound)
+            file["meta_data_device/general/unique_identifier"] = "pa-tui simulator"
+            file["meta_data_device/general/field_of_view"] = np.asarray(fov, float)
+            file["meta_data_device/general/num_detectors"] = len(positions)
+            _write_detectors(file.create_group("meta_data_device/detectors"), positions, facing)
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def _write_detectors(parent: h5py.Group, positions: np.ndarray, facing: np.ndarray) -> None:
+    """Through h5py's low-level calls, since thousands of tiny datasets would otherwise cost more than the physics."""
+    triple = h5py.h5s.create_simple((3,))
+    for index, vectors in enumerate(np.stack([positions, facing], axis=1).astype(float)):
+        group = h5py.h5g.create(parent.id, b"%010d" % index)
+        for name, vector in zip((b"detector_position", b"detector_orientation"), vectors, strict=True):
+            h5py.h5d.create(group, name, h5py.h5t.IEEE_F64LE, triple).write(h5py.h5s.ALL, h5py.h5s.ALL, vector)
