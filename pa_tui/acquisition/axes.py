@@ -12,6 +12,8 @@ def name_axes(
 ) -> tuple[tuple[str, ...], Origin]:
     """A name for each axis in storage order, "" for an unused axis of length one, and where the names came from."""
     shape = recording.data.listed_shape
+    if recording.axes and recording.axes_origin:
+        return recording.axes, recording.axes_origin
     if stated:
         names, origin = _as_stated(shape, stated), Origin.SETTING
     elif recording.axes:
@@ -46,7 +48,7 @@ def _inferred(shape: tuple[int, ...], detectors: int | None) -> tuple[tuple[str,
     if len(long) == 2 and not matches:
         names[others[0]] = "detector"
     elif len(long) > 3 or len(matches) != 1 or (len(others) == 2 and long[others[0]] == long[others[1]]):
-        example = json.dumps(["frame", "wavelength"][: len(long) - 2] + ["detector", "time"])
+        example = json.dumps([*("frame", "wavelength")[: len(long) - 2], "detector", "time"])
         raise ScanError(f"the axes of its {shape} array could be in any order. Set input.axes, for example {example}.")
     names[others[-1]] = "time"
     return _on_long_axes(shape, tuple(names)), Origin.FILE if len(others) == 1 else Origin.ASSUMED

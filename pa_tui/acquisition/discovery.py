@@ -11,6 +11,7 @@ TEXT_SUFFIXES = {".txt", ".csv", ".tsv", ".asc"}
 SUFFIXES = {".hdf5", ".h5", ".hdf", ".mat", ".npy", ".npz", ".dat", ".bin", ".raw", *TEXT_SUFFIXES}
 TEMPORARY = re.compile(r"^[.~]|~$|\.(tmp|temp|part|partial|filepart|crdownload|swp)(\.\w+)?$", re.IGNORECASE)
 NOT_DATA = re.compile(rf"run-\d{{3,}}-({'|'.join(METHODS)})\.h5|(readme|licen[cs]e|notes?)\.txt", re.IGNORECASE)
+TIMED = re.compile(r"\D*\d\d?_\d\d?_\d\d?_\d{1,3}_(\d+)")  # data_23_59_59_900_17: name order would break at midnight
 SKIPPED_FOLDERS = {"recons", "__macosx", "$recycle.bin", "system volume information", "@eadir"}
 
 
@@ -31,7 +32,7 @@ def is_scan(path: Path, settings: Settings) -> bool:
 def find_scans(path: Path, settings: Settings) -> Iterator[Path]:
     """The file itself, whatever its name, or every scan under a folder, in natural order."""
     if not path.is_dir():
-        in_ithera = path.suffix.lower() in (".msot", ".bin") and is_ithera(path.parent, _entries(path.parent), settings)
+        in_ithera = path.suffix.lower() in (".msot", ".bin") and is_ithera(path.parent, settings)
         yield path.absolute().parent if in_ithera else path
         return
     results = settings.output.folder and settings.output.folder.resolve()
@@ -52,14 +53,18 @@ def find_scans(path: Path, settings: Settings) -> Iterator[Path]:
 
 
 def signature(path: Path) -> tuple[int, int, int]:
-    """Files, bytes and latest change (ns) of a file, or of the files directly in a scan folder. Raises OSError."""
+    """Files, bytes and a sum of change times, for a file or the files directly in a scan folder. Raises OSError."""
     stats = [entry.stat() for entry in _entries(path) if _is_file(entry)] if path.is_dir() else [path.stat()]
-    return len(stats), sum(stat.st_size for stat in stats), max((stat.st_mtime_ns for stat in stats), default=0)
+    return (
+        len(stats),
+        sum(stat.st_size for stat in stats),
+        sum(stat.st_mtime_ns + stat.st_ctime_ns for stat in stats) % 2**63,
+    )
 
 
-def is_ithera(folder: Path, entries: list[os.DirEntry[str]], settings: Settings) -> bool:
+def is_ithera(folder: Path, settings: Settings, entries: list[os.DirEntry[str]] | None = None) -> bool:
     """True as soon as it can be told, so that a .bin that arrives before its .msot is not taken for a scan."""
-    suffixes = {Path(entry.name).suffix.lower() for entry in entries}
+    suffixes = {entry.name[entry.name.rfind(".") :].lower() for entry in entries or _entries(folder)}
     if {".msot", ".bin"} <= suffixes:
         return True
     if not re.fullmatch(r"scan_\d+", folder.name, re.IGNORECASE):
@@ -70,14 +75,16 @@ def is_ithera(folder: Path, entries: list[os.DirEntry[str]], settings: Settings)
 
 
 def position_files(folder: Path, settings: Settings) -> list[Path]:
-    """The data files directly in a folder, in natural order."""
+    """The data files directly in a folder, in natural order, or by the counter that follows a time of day."""
     coordinates = _coordinate_files(settings)
     files = (Path(entry) for entry in _entries(folder) if _is_file(entry))
-    return [file for file in files if _is_scan_file(file, settings, coordinates)]
+    found = [file for file in files if _is_scan_file(file, settings, coordinates)]
+    counters = {int(match[1]): file for file in found if (match := TIMED.fullmatch(file.stem))}
+    return [counters[counter] for counter in sorted(counters)] if len(counters) == len(found) else found
 
 
 def _is_scan_folder(folder: Path, entries: list[os.DirEntry[str]], settings: Settings) -> bool:
-    if is_ithera(folder, entries, settings):
+    if is_ithera(folder, settings, entries):
         return True
     own = settings_for_scan(settings, folder)
     return own.input.folder_as_scan and not any(map(_is_folder, entries)) and bool(position_files(folder, own))

@@ -28,7 +28,7 @@ class FrameReader:
 
     def __call__(self, frame: int) -> np.ndarray:
         first, *rest = self.groups[frame]
-        with reading(self.source), np.errstate(over="ignore", invalid="ignore"):
+        with reading(self.source):
             traces = self._pulses(first)
             for other in rest:
                 traces += self._pulses(other)
@@ -65,11 +65,22 @@ def in_order(values: np.ndarray, axes: tuple[str, ...]) -> np.ndarray:
     return np.expand_dims(values, [place for place, name in enumerate(ORDER) if name not in named])
 
 
+def ordered(data: Stored, axes: tuple[str, ...]) -> Stored:
+    """The same array as (frame, wavelength, detector, time)."""
+    lengths = dict(zip(axes, data.shape, strict=True))
+
+    def read(axis: int, start: int, stop: int) -> np.ndarray:
+        span = (axes.index(ORDER[axis]), start, stop) if ORDER[axis] in axes else (0, 0, data.shape[0])
+        return in_order(data.read(*span), axes)
+
+    return Stored(tuple(lengths.get(name, 1) for name in ORDER), data.dtype, read)
+
+
 def digest(source: Path, recording: Recording) -> str:
-    facts = (recording.data.shape, recording.sampling_rate, recording.speed_of_sound, recording.delay)
+    facts = (recording.data.shape, recording.sampling_rate, recording.delay)
     hashed = hashlib.sha256(repr(facts).encode())
-    for table in (recording.positions, recording.fov, recording.wavelengths_nm, recording.energy, recording.z):
-        hashed.update(b"|" if table is None else table.tobytes())
+    for name in ("positions", "speed_of_sound", "fov", "wavelengths_nm", "energy", "z"):
+        hashed.update(np.asarray(getattr(recording, name), float).tobytes())
     with reading(source):
         for slab in recording.data.slabs():
             hashed.update(np.ascontiguousarray(slab).reshape(-1).view(np.uint8).data)

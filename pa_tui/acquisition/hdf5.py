@@ -69,13 +69,34 @@ def text(group: h5py.Group, name: str) -> str | None:
     return str(np.ravel(dataset.asstr(errors="replace")[()])[0])
 
 
+def variables(path: Path, matlab: bool) -> dict[str, Stored]:
+    """Every numeric array by its path. In a MAT file, as MATLAB names and shapes it: `struct.field`, `cell{1}`."""
+    found, links = {}, []
+    with open_hdf5(path) as file:
+        file.id.links.visit(lambda name, info: links.append((name.decode(), info.type)), info=True)
+        for name, link in links:
+            node = None if link == h5py.h5l.TYPE_SOFT else member(file, name)
+            if not isinstance(node, h5py.Dataset) or (matlab and name.startswith("#")):
+                continue
+            label = name.replace("/", ".") if matlab else name
+            named = {label: node}
+            if matlab and node.attrs.get("MATLAB_class") == b"cell" and node.dtype.kind == "O" and node.size <= 256:
+                named = {f"{label}{{{index}}}": file[cell] for index, cell in enumerate(node[()].flat, 1)}
+            for label, array in named.items():
+                if is_numeric(array) and array.attrs.get("MATLAB_class") not in (b"char", b"logical"):
+                    found[label] = stored(path, array, column_major=matlab)
+    return found
+
+
 def stored(path: Path, dataset: h5py.Group | h5py.Dataset | None, column_major: bool = False) -> Stored:
     """A dataset that can be read after its file is closed."""
-    if dataset is None or not is_numeric(dataset) or not dataset.shape:
+    if dataset is None or not is_numeric(dataset):
         raise ScanError("its traces are empty or are not real numbers. Export the scan again.")
     name, shape, dtype, offset = dataset.name, dataset.shape, dataset.dtype, dataset.id.get_offset()
     if dataset.id.get_storage_size() == 0:
         raise IncompleteScanError(f"no samples were written to {name}. Wait for it, or export the scan again.")
+    if not shape:
+        return Stored.in_memory(np.atleast_1d(dataset[()]))
     if offset is not None and dataset.id.get_type() == h5py.h5t.py_create(dtype):
         return raw_array(path, offset, shape, dtype, column_major)
     check_limit("bytes to read at once", int(np.prod(dataset.chunks or 1, dtype=float)) * dtype.itemsize)

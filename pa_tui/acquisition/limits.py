@@ -1,6 +1,6 @@
 """How large a scan may be, and which values are believable."""
 
-from math import prod
+import os
 
 from pa_tui.errors import ScanError
 
@@ -9,7 +9,7 @@ LIMITS = {
     "samples": 1_000_000,
     "wavelengths": 1_000,
     "frames": 1_000_000,
-    "values in a frame": 2**31,
+    "values in a frame": 2**32,
     "voxels": 2**30,
     "voxels along an axis": 2**15,
     "bytes to read at once": 2**32,
@@ -30,9 +30,13 @@ def check_limit(what: str, count: float, remedy: str = "Split the scan, or check
 
 def check_size(frames: int, wavelengths: int, detectors: int, samples: int) -> None:
     remedy = "Check input.axes, or split the scan"
-    for what, count in dict(detectors=detectors, samples=samples, wavelengths=wavelengths, frames=frames).items():
+    counts = {"detectors": detectors, "samples": samples, "wavelengths": wavelengths, "frames": frames}
+    for what, count in counts.items():
         check_limit(what, count, remedy)
-    check_limit("values in a frame", prod((wavelengths, detectors, samples)), remedy)
+    values = wavelengths * detectors * samples
+    check_limit("values in a frame", values, remedy)
+    if 4 * values > os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"):
+        raise ScanError(f"one frame takes {4 * values / 1e9:.1f} GB, more than this machine's memory. {remedy}.")
     if samples < 8:
         raise ScanError(f"{samples} samples are too few for a trace. Check input.axes.")
 

@@ -43,7 +43,7 @@ class Account:
 
 def resolve(source: Path, recording: Recording, settings: Settings, weigh: bool) -> Acquisition:
     account = Account(list(recording.flags))
-    listed = read_positions(settings.array) if settings.array.positions else None
+    listed = read_positions(settings.array.positions, settings.array) if settings.array.positions else None
     axes = _axes(recording, settings, listed, account)
     lengths = dict(zip(axes, recording.data.shape, strict=True))
     frames, wavelengths, recorded, samples = (lengths.get(name, 1) for name in ORDER)
@@ -164,13 +164,15 @@ def _positions(
 def _timing(recording: Recording, settings: Settings, account: Account) -> tuple[float, float, float]:
     signal = settings.signal
     rate = account.choose("sampling_rate", signal.sampling_rate_mhz, recording.sampling_rate, "MHz", 1e6) or 0.0
-    speed = account.choose("speed_of_sound", signal.speed_of_sound, recording.speed_of_sound, "m/s")
+    own = recording.speed_of_sound
+    speed = account.choose("speed_of_sound", signal.speed_of_sound, None if own is None else float(np.mean(own)), "m/s")
     delay = account.choose("delay", signal.delay_us, recording.delay, "us", 1e-6) or 0.0
     if speed is None:
         speed = ASSUMED_SPEED
         account.flags.append(f"speed of sound assumed: {speed:g} m/s")
-    elif signal.speed_of_sound is None:
-        account.origins["speed_of_sound"] = recording.speed_origin
+    elif signal.speed_of_sound is None and own is not None and np.ptp(own) > 0:
+        account.origins["speed_of_sound"] = Origin.ASSUMED
+        account.flags.append(f"speed of sound assumed: {speed:.0f} m/s, the mean of the file's map")
     check_plausible("sampling rate", rate, "Set signal.sampling_rate_mhz, in MHz")
     check_plausible("speed of sound", speed, "Set signal.speed_of_sound, in m/s")
     check_plausible("delay", delay, "Set signal.delay_us, in microseconds")

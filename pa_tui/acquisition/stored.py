@@ -1,15 +1,19 @@
 """What a reader returns: an array still in its file, and the facts that the file states about it."""
 
+import csv
 import struct
+import weakref
 import zipfile
 import zlib
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass, field
+from functools import cache
 from math import prod
 from pathlib import Path
+from tempfile import SpooledTemporaryFile
 from tokenize import TokenError
-from typing import Self
+from typing import IO, Any, Self
 
 import numpy as np
 
@@ -17,11 +21,13 @@ from pa_tui.acquisition.limits import check_limit
 from pa_tui.acquisition.model import Origin
 from pa_tui.errors import IncompleteScanError, ScanError
 
+Opener = Callable[[], AbstractContextManager[Any]]  # gives a binary file that can seek
 SLAB_BYTES = 16 * 2**20
-# What h5py, NumPy, SciPy and the XML parser raise on a damaged file.
+MSOT_BAND = (5e4, 7e6)  # Hz: the default for iThera's scanners
+# What h5py, NumPy, zip and XML readers raise on a damaged file.
 DAMAGE = (
     *(OSError, EOFError, ValueError, LookupError, TypeError, RuntimeError, ArithmeticError, SyntaxError),
-    *(zipfile.BadZipFile, zlib.error, struct.error, TokenError),
+    *(zipfile.BadZipFile, zlib.error, csv.Error, struct.error, TokenError),
 )
 
 
@@ -69,13 +75,13 @@ class Recording:
     axes: tuple[str, ...] | None = None  # of `data`, out of frame, wavelength, detector and time
     positions: np.ndarray | None = None  # (detectors, 3)
     sampling_rate: float | None = None
-    speed_of_sound: float | None = None
-    speed_origin: Origin = Origin.FILE
+    speed_of_sound: float | np.ndarray | None = None  # one number or a map
     delay: float | None = None
     fov: np.ndarray | None = None  # [x0, x1, y0, y1, z0, z1]
     wavelengths_nm: np.ndarray | None = None
     energy: np.ndarray | None = None  # to divide by: one per pulse, wavelength varying fastest
     z: np.ndarray | None = None  # of each frame
+    axes_origin: Origin | None = None  # given where the reader has already applied `input.axes`
     columns: int | None = None  # detectors in each file of a folder of positions
     filter: str = "ubp"
     band: tuple[float, float] | None = None
@@ -88,20 +94,28 @@ def along(axis: int, start: int, stop: int) -> tuple[slice, ...]:
 
 def raw_array(path: Path, offset: int, shape: tuple[int, ...], dtype: np.dtype, column_major: bool = False) -> Stored:
     """An uncompressed array at that offset. It is read, not mapped: a mapped file that shrinks kills the process."""
-    needed, size = offset + prod(shape) * dtype.itemsize, path.stat().st_size
+    check_length(path.stat().st_size, offset + prod(shape) * dtype.itemsize)
+    return streamed_array(lambda: path.open("rb"), offset, shape, dtype, column_major)
+
+
+def check_length(size: int, needed: int) -> None:
     if size < needed:
         raise IncompleteScanError(f"truncated: {size:,} of {needed:,} bytes. Wait for it, or copy it again.")
 
+
+def streamed_array(
+    opener: Opener, offset: int, shape: tuple[int, ...], dtype: np.dtype, column_major: bool = False
+) -> Stored:
     def read(axis: int, start: int, stop: int) -> np.ndarray:
         rows, length, inner = prod(shape[:axis]), shape[axis], prod(shape[axis + 1 :])
         values = np.empty((rows, stop - start, inner), dtype)
         row_bytes = length * inner * dtype.itemsize
-        with path.open("rb") as file:
+        with opener() as file:
 
             def fill(target: np.ndarray, position: int) -> np.ndarray:
                 file.seek(offset + position)
-                if file.readinto(target.reshape(-1).view(np.uint8).data) < target.nbytes:
-                    raise EOFError("it shrank while it was read")
+                if file.readinto(target.reshape(-1).view(np.uint8)) < target.nbytes:
+                    raise EOFError("truncated before the end of its samples")
                 return target
 
             if stop - start == length:
@@ -118,11 +132,44 @@ def raw_array(path: Path, offset: int, shape: tuple[int, ...], dtype: np.dtype, 
     return Stored(shape, dtype, read, column_major)
 
 
+def unpacked(pieces: Callable[[], Iterable[bytes]]) -> Opener:
+    """A compressed stream cannot seek, so on first use it is unpacked: in memory, or if large in a nameless file."""
+
+    @cache
+    def spool() -> IO[bytes]:
+        file = SpooledTemporaryFile(2 * SLAB_BYTES)  # noqa: SIM115 (it lives as long as the array)
+        weakref.finalize(spool, file.close)
+        for piece in pieces():
+            file.write(piece)
+        return file
+
+    return lambda: nullcontext(spool())
+
+
+def joined(parts: Sequence[Stored], joint: int) -> Stored:
+    """Arrays of one shape, end to end along an axis."""
+    first = parts[0]
+    length, dtype = first.shape[joint], np.result_type(*{part.dtype for part in parts})
+    shape = (*first.shape[:joint], length * len(parts), *first.shape[joint + 1 :])
+
+    def read(axis: int, start: int, stop: int) -> np.ndarray:
+        values = np.empty((*shape[:axis], stop - start, *shape[axis + 1 :]), dtype)
+        for part, begin in zip(parts, range(0, shape[joint], length), strict=True):
+            if axis != joint:
+                values[along(joint, begin, begin + length)] = part.read(axis, start, stop)
+            elif (low := max(start, begin)) < (high := min(stop, begin + length)):
+                values[along(axis, low - start, high - start)] = part.read(axis, low - begin, high - begin)
+        return values
+
+    return Stored(shape, dtype, read)
+
+
 @contextmanager
 def reading(path: Path, damage: tuple[type[Exception], ...] = DAMAGE) -> Iterator[None]:
     """Make every failure to read a ScanError that names the file."""
     try:
-        yield
+        with np.errstate(all="ignore"):  # damaged numbers are caught by their values
+            yield
     except ScanError as error:
         raise type(error)(f"{path.name}: {error}") from None
     except FileNotFoundError:

@@ -4,7 +4,9 @@ import sys
 
 import typer
 
+from pa_tui.cli.inspect import init, inspect
 from pa_tui.cli.simulate import simulate
+from pa_tui.cli.train import train_adn
 from pa_tui.errors import PaTuiError, SettingsError
 from pa_tui.text import printable
 
@@ -21,7 +23,10 @@ def _commands() -> None:
     """With no command, watch the configured folder."""
 
 
+app.command()(inspect)
 app.command()(simulate)
+app.command()(init)
+app.command()(train_adn)
 
 
 def main() -> None:

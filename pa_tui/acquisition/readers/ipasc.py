@@ -8,11 +8,14 @@ import numpy as np
 
 from pa_tui.acquisition import hdf5
 from pa_tui.acquisition.limits import check_limit
-from pa_tui.acquisition.model import Origin
 from pa_tui.acquisition.stored import Recording
 from pa_tui.errors import IncompleteScanError, ScanError
 
 AXES = ("detector", "time", "wavelength", "frame")
+
+
+def recognises(file: h5py.File) -> bool:
+    return "binary_time_series_data" in file
 
 
 def read(path: Path, file: h5py.File) -> Recording:
@@ -31,34 +34,31 @@ def read(path: Path, file: h5py.File) -> Recording:
     wavelengths = meta("acquisition_wavelengths", "acquisition_optical_wavelengths")
     if wavelengths is not None:
         wavelengths = np.where(wavelengths > 1, wavelengths, wavelengths * 1e9).ravel().round(3)
-    speed = meta("speed_of_sound", "assumed_global_speed_of_sound")
-    speed_varies = speed is not None and np.ptp(speed) > 0
+    energy = meta("pulse_energy", "pulse_laser_energy")
     poses = meta("measurement_spatial_poses", "frame_acquisition_spacial_positions")
-    flags = ["speed-of-sound map reduced to its mean"] if speed_varies else []
-    if poses is not None and poses.any():
-        flags.append("the file's device poses are not applied")
     return Recording(
         "IPASC",
         data,
         axes,
         positions,
         sampling_rate=hdf5.number(file, "meta_data/ad_sampling_rate"),
-        speed_of_sound=None if speed is None else float(speed.mean()),
-        speed_origin=Origin.ASSUMED if speed_varies else Origin.FILE,
+        speed_of_sound=meta("speed_of_sound", "assumed_global_speed_of_sound"),
         fov=hdf5.numbers(file, "meta_data_device/general/field_of_view"),
         wavelengths_nm=wavelengths,
-        energy=_by_pulse(meta("pulse_energy", "pulse_laser_energy"), dict(zip(axes, data.shape, strict=True))),
-        flags=flags,
+        energy=_by_pulse(energy, dict(zip(axes, data.shape, strict=True))) if axes else None,
+        flags=["the file's device poses are not applied"] if poses is not None and poses.any() else [],
     )
 
 
-def _axes(shape: tuple[int, ...], positions: np.ndarray | None, declared: float | None) -> tuple[str, ...]:
+def _axes(shape: tuple[int, ...], positions: np.ndarray | None, declared: float | None) -> tuple[str, ...] | None:
     """The standard order, or its reverse where only that fits the detectors: MATLAB's writer does not permute."""
     standard = AXES[: len(shape)]
     if positions is None or len(positions) == shape[0]:
         return standard
     if len(positions) == shape[-1] and declared in (None, shape[-1]):
         return standard[::-1]
+    if len(positions) in shape[1:-1] and declared in (None, len(positions)):
+        return None
     if len(positions) < max(shape[0], shape[-1]):
         raise IncompleteScanError(
             f"it lists {len(positions)} detectors for data of shape {shape}, so it may be unfinished. "

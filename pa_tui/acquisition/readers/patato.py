@@ -6,11 +6,13 @@ import h5py
 import numpy as np
 
 from pa_tui.acquisition import hdf5
-from pa_tui.acquisition.stored import Recording
+from pa_tui.acquisition.frames import ORDER
+from pa_tui.acquisition.stored import MSOT_BAND, Recording
 from pa_tui.errors import ScanError
 
-AXES = ("frame", "wavelength", "detector", "time")
-MSOT_BAND = (5e4, 7e6)
+
+def recognises(file: h5py.File) -> bool:
+    return "raw_data" in file and "GEOMETRY" in file
 
 
 def read(path: Path, file: h5py.File) -> Recording:
@@ -30,7 +32,7 @@ def read(path: Path, file: h5py.File) -> Recording:
     return Recording(
         "PATATO",
         data,
-        AXES[-len(data.shape) :],
+        ORDER[-len(data.shape) :],
         hdf5.numbers(file, "GEOMETRY"),
         sampling_rate=attribute("fs"),
         speed_of_sound=attribute("speedofsound"),

@@ -1,0 +1,126 @@
+"""A table of numbers in a text file, as programs and spreadsheets in any locale save it."""
+
+import csv
+import json
+import re
+from collections import Counter
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from pa_tui.acquisition.limits import check_limit
+from pa_tui.errors import IncompleteScanError, ScanError
+
+NUMERIC_LINE = re.compile(r"[\d\s.,;|eE+\-\"]*\d[\d\s.,;|eE+\-\"]*")
+THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}(,\d{3})+")
+PLAIN = str.maketrans({"\u2212": "-", "\u00a0": " ", "\ufeff": None, "\x1a": None})
+
+
+class Row(NamedTuple):
+    line: int
+    text: str
+    values: np.ndarray | None  # None unless every cell after the label is a number
+    labelled: bool  # its first cell is text or empty
+
+
+def read_table(path: Path) -> tuple[np.ndarray, list[str]]:
+    """The numbers, and their columns' names if there is a header. Titles, comments and row labels are passed over."""
+    check_limit("bytes of text", path.stat().st_size, "Save it as .npy or .mat")
+    data = path.read_bytes()
+    text = data.decode(json.detect_encoding(data), "replace").translate(PLAIN)
+    lines = [(number, line) for number, line in enumerate(text.splitlines(), 1) if line.strip(' \t,;|"')]
+    separator = _separator([line for _, line in lines])
+    rows = [_parse(number, line, separator) for number, line in lines]
+    kinds = Counter((len(row.values), row.labelled) for row in rows if row.values is not None)
+    if not kinds:
+        raise ScanError("it holds no table of numbers. If it is headerless binary, set input.dtype and input.axes.")
+    width, labelled = max(kinds, key=lambda kind: (kinds[kind] * kind[0], not kind[1]))
+    body = [row for row in rows if row.values is not None and (len(row.values), row.labelled) == (width, labelled)]
+    members, header = {row.line for row in body}, []
+    for row in rows:
+        if row.line not in members:
+            cells = _cells(row.text.lstrip("#% "), separator)
+            _check_not_data(row, cells, width + labelled, body)
+            if row.line < body[0].line and len(cells) == width + labelled and not header:
+                header = cells[labelled:]
+    _check_commas(body, separator)
+    return np.array([row.values for row in body]), header
+
+
+def _separator(lines: list[str]) -> str | None:
+    """Judged on a line from the middle of the numbers. None means spaces."""
+    numeric = [line for line in lines[-64:] if NUMERIC_LINE.fullmatch(line[-40:].partition(",")[2] or line[-12:])]
+    line = numeric[len(numeric) // 2] if numeric else "".join(lines[len(lines) // 2 :][:1])
+    if found := next((mark for mark in ";|" if mark in line), None):
+        return found
+    if "," in line and not re.search(r'[\d"]\s+[-+\d"]', line):
+        return ","
+    return "\t" if "\t" in line.strip() and not re.search(r"\d +[-+\d]", line) else None
+
+
+def _cells(line: str, separator: str | None) -> list[str]:
+    if '"' in line:
+        cells = next(csv.reader([line.strip(" ")], delimiter=separator or " ", skipinitialspace=True))
+    else:
+        cells = line.split(separator)
+    while cells and not cells[-1].strip():
+        cells.pop()
+    return cells
+
+
+def _numbers(cells: list[str]) -> np.ndarray | None:
+    try:
+        return np.array([float(cell.replace(",", ".")) for cell in cells]) if cells else None
+    except ValueError:
+        return None
+
+
+def _parse(number: int, line: str, separator: str | None) -> Row:
+    cells = [] if _is_comment(line) else _cells(line, separator)
+    values = _numbers(cells)
+    return Row(number, line, _numbers(cells[1:]) if values is None else values, values is None)
+
+
+def _is_comment(line: str) -> bool:
+    return bool(re.match(r"\s*(%|//|#(?![A-Z/0]+[!?,;\t]))", line))  # but #N/A and #DIV/0! are a spreadsheet's cells
+
+
+def _check_not_data(row: Row, cells: list[str], width: int, body: list[Row]) -> None:
+    """A row that is passed over must be a title, a header or a note, and not a spoilt row of the table."""
+    words = [cell.strip() for cell in cells if _numbers([cell]) is None]
+    above, below = row.line < body[0].line, row.line > body[-1].line
+    if _is_comment(row.text) or (len(words) == len(cells) and (above or below)):
+        return
+    if above and words and (len(cells) != width or 2 * len(words) > width or is_ruler(row.values, 3)):
+        return
+    if words and not (below and len(cells) < width and _numbers(cells[:-1]) is not None):
+        cause = f'"{words[0][:20]}" is not a plain number' if words[0] else "a cell is empty"
+        raise ScanError(f"line {row.line}: {cause}. Correct it, or start the line with #.")
+    cause = f"line {row.line} has {len(cells)} values where the others have {width}"
+    if below:
+        raise IncompleteScanError(f"truncated: {cause}. Wait for it, or copy it again.")
+    raise ScanError(f"{cause}. Correct it, or start the line with #.")
+
+
+def _check_commas(body: list[Row], separator: str | None) -> None:
+    """Commas inside numbers were read as decimal marks. Refuse where they may group thousands."""
+    cells = (
+        (row.line, cell.strip())
+        for row in body
+        if "," in row.text and (separator != "," or '"' in row.text)
+        for cell in _cells(row.text, separator)[row.labelled :]
+        if "," in cell
+    )
+    line, example = next(cells, (0, ""))
+    grouped = THOUSANDS.fullmatch(example) and all(THOUSANDS.fullmatch(cell) for _, cell in cells)
+    if grouped and separator != ";":
+        raise ScanError(f'line {line}: "{example}" could be a decimal or thousands. Save it with plain numbers.')
+
+
+def is_ruler(values: np.ndarray | None, shortest: int = 5) -> bool:
+    """Values that rise in even steps, as row numbers, angles and times do, and signals do not."""
+    if values is None or len(values) < shortest or not np.isfinite(values).all():
+        return False
+    steps = np.diff(values)
+    return bool(steps.min() > 0 and steps.max() < 2.1 * steps.min())  # times are often rounded
