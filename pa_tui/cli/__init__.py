@@ -4,7 +4,9 @@ import sys
 
 import typer
 
+from pa_tui.cli.export import export
 from pa_tui.cli.inspect import init, inspect
+from pa_tui.cli.process import process
 from pa_tui.cli.simulate import simulate
 from pa_tui.cli.train import train_adn
 from pa_tui.errors import PaTuiError, SettingsError
@@ -24,6 +26,8 @@ def _commands() -> None:
 
 
 app.command()(inspect)
+app.command()(process)
+app.command()(export)
 app.command()(simulate)
 app.command()(init)
 app.command()(train_adn)

@@ -1,0 +1,79 @@
+"""A CSV with a row for every run."""
+
+import csv
+from collections.abc import Iterable
+from datetime import datetime
+from pathlib import Path
+from typing import Any
+
+from pa_tui.errors import ResultError
+from pa_tui.export.names import claim
+from pa_tui.export.runs import find_runs
+from pa_tui.results import Result, read_notes
+from pa_tui.text import printable
+
+SCORES = [(score, kind) for score in ("cnr", "psnr", "ssim") for kind in ("ubp", "clean")]
+COLUMNS = (
+    *("scan", "run", "created", "method", "subset", "detectors", "speed_of_sound"),
+    *(f"{score}_{kind}" for score, kind in SCORES),
+    *("reference", "seconds", "keeper", "rejected", "note", "flags", "source", "result", "error"),
+)
+FORMULA_STARTS = "=+-@＝＋－＠"
+
+
+def export_table(results: Path | Iterable[Path], csv_path: Path) -> Path:
+    """List a results folder, or these runs. The table goes to `csv_path` or, if that is taken, to a numbered name."""
+    runs = find_runs(results) if isinstance(results, Path) else results
+    rows = [{column: _cell(value) for column, value in _row(run).items()} for run in runs]
+    path = claim(csv_path.with_suffix(""), lambda path: path.touch(exist_ok=False), csv_path.suffix)
+    try:
+        # Excel needs the mark to read UTF-8.
+        with path.open("w", encoding="utf-8-sig", newline="") as file:
+            table = csv.DictWriter(file, COLUMNS)
+            table.writeheader()
+            table.writerows(rows)
+    except BaseException:
+        path.unlink()
+        raise
+    return path
+
+
+def _row(path: Path) -> dict[str, Any]:
+    """As much as can be read: one damaged file does not cost the table."""
+    row: dict[str, Any] = {"run": path.stem, "result": str(path.absolute())}
+    try:
+        run = Result(path)
+        row |= {
+            "scan": run.source.name,
+            "created": datetime.fromtimestamp(run.created).astimezone().isoformat(timespec="seconds"),
+            "method": run.method,
+            "subset": run.metrics.get("subset"),
+            "detectors": run.metrics.get("detectors"),
+            "speed_of_sound": run.settings["signal"]["speed_of_sound"],
+            "seconds": run.seconds.get("total"),
+            "flags": " | ".join(run.flags),
+            "source": str(run.source),
+            **_scores(run.metrics),
+        }
+        notes = read_notes(path.parent)
+    except ResultError as error:
+        return row | {"error": str(error)}
+    if not run.metrics.get("psnr"):
+        row |= _scores(run.metrics | notes.self_checks.get(path.name, {}))
+    return row | {"keeper": int(notes.keeper == path.name), "rejected": int(notes.rejected), "note": notes.note}
+
+
+def _scores(metrics: dict[str, Any]) -> dict[str, Any]:
+    scores = {f"{score}_{kind}": (metrics.get(score) or {}).get(kind) for score, kind in SCORES}
+    return scores | {"reference": metrics.get("reference")}
+
+
+def _cell(value: object) -> object:
+    """Numbers stay numbers. Text gets an apostrophe wherever a spreadsheet could start a formula.
+
+    That includes the text after a semicolon, which many locales split on whatever the quotes say.
+    """
+    if not isinstance(value, str):
+        return float(f"{value:.6g}") if isinstance(value, float) else value
+    pieces = printable(value).split(";")
+    return ";".join(f"'{piece}" if piece.lstrip(' "').startswith(tuple(FORMULA_STARTS)) else piece for piece in pieces)

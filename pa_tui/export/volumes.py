@@ -1,0 +1,103 @@
+"""NIfTI, ImageJ TIFF and MAT: the float32 values as stored, with their place in space, a frame at a time."""
+
+from dataclasses import replace
+from itertools import product
+from pathlib import Path
+
+import nibabel
+import numpy as np
+import scipy.io
+import tifffile
+
+from pa_tui.errors import ResultError
+from pa_tui.export.names import description, image_name
+from pa_tui.export.spacing import even_positions, resample
+from pa_tui.recon.grid import Grid
+from pa_tui.results import Result
+
+MM = 1e3
+NIFTI1_LONGEST = 32_767
+TIFF_BYTES = 2**32 - 2**26  # past this an ImageJ stack has one directory, and its planes follow each other
+MAT_PART_BYTES = 1 << 27  # a MAT variable is written in one piece, so long series are split
+MAT_BYTES = 2**31 - 1024  # MATLAB's limit for a variable
+
+
+def write_nifti(result: Result, folder: Path) -> None:
+    """(x, y, z[, frame]), a file for each wavelength. The array's frame is given as RAS."""
+    grid = _even_grid(result)
+    shape = grid.shape[::-1] + ((result.frames,) if result.frames > 1 else ())
+    affine = nibabel.affines.from_matvec(np.diag(grid.steps * MM), [axis[0] * MM for axis in grid.axes])
+    for kind, wavelength in product(result.volume_kinds, range(len(result.wavelengths_nm))):
+        header = nibabel.Nifti1Header() if max(shape) <= NIFTI1_LONGEST else nibabel.Nifti2Header()
+        header.set_data_dtype(np.float32)
+        header.set_data_shape(shape)
+        header.set_qform(affine, "scanner")
+        header.set_sform(affine, "scanner")
+        header.set_xyzt_units("mm")
+        header["descrip"] = description(result, kind)
+        with (folder / f"{image_name(result, kind, wavelength)}.nii").open("wb") as file:
+            header.write_to(file)
+            for frame in range(result.frames):  # NIfTI's x varies fastest, as ours does
+                file.write(_even_volume(result, grid, kind, frame, wavelength).data)
+
+
+def write_tiff(result: Result, folder: Path) -> None:
+    """An ImageJ hyperstack: frames, z and a channel for each wavelength."""
+    grid, channels = _even_grid(result), len(result.wavelengths_nm)
+    shape = (result.frames, len(grid.z), channels, len(grid.y), len(grid.x))
+    calibration = {
+        f"{name}origin": float(-axis[0] / step) for name, axis, step in zip("xyz", grid.axes, grid.steps, strict=True)
+    }
+    for kind in result.volume_kinds:
+        frames = ([_even_volume(result, grid, kind, f, w) for w in range(channels)] for f in range(result.frames))
+        tifffile.imwrite(
+            folder / f"{image_name(result, kind)}.tif",
+            (plane for volumes in frames for planes in zip(*volumes, strict=True) for plane in planes),
+            shape=shape,
+            dtype=np.float32,
+            imagej=True,
+            truncate=4 * np.prod(shape) > TIFF_BYTES,
+            resolution=tuple(1 / (grid.steps[:2] * MM)),
+            metadata={
+                "axes": "TZCYX",
+                "unit": "mm",
+                "spacing": float(grid.steps[2] * MM),
+                **calibration,
+                "min": 0.0,
+                "max": float(result.projection("ubp", grid.main_view).max()),
+                "Info": f"{description(result, kind)}\nWavelengths in nm: {list(result.wavelengths_nm)}",
+            },
+        )
+
+
+def write_mat(result: Result, folder: Path) -> None:
+    """Version 5, which MATLAB, Octave and SciPy all read: (x, y, z, frame), a file for each wavelength."""
+    grid = result.grid
+    if 4 * grid.size > MAT_BYTES:
+        raise ResultError(
+            f"{result.path}: a MAT file holds no volume over 2 GiB. Open the result with MATLAB's h5read."
+        )
+    most = max(1, MAT_PART_BYTES // (4 * grid.size))
+    parts = [range(first, min(first + most, result.frames)) for first in range(0, result.frames, most)]
+    for kind, (wavelength, nm), frames in product(result.volume_kinds, enumerate(result.wavelengths_nm), parts):
+        images = np.empty((len(frames), *grid.shape), np.float32)
+        for place, frame in enumerate(frames):
+            images[place] = result.volume(kind, frame, wavelength)
+        variables = {
+            kind: images.T if result.frames > 1 else images[0].T,
+            **{f"{name}_mm": axis * MM for name, axis in zip("xyz", grid.axes, strict=True)},
+            "frames": np.array(frames, float) + 1,
+            "wavelength_nm": nm or np.nan,
+            "description": description(result, kind),
+        }
+        digits = len(str(result.frames))
+        span = f"_frames{frames.start + 1:0{digits}d}-{frames.stop:0{digits}d}" if len(parts) > 1 else ""
+        scipy.io.savemat(folder / f"{image_name(result, kind, wavelength)}{span}.mat", variables)
+
+
+def _even_grid(result: Result) -> Grid:
+    return replace(result.grid, z=even_positions(result.grid.z))
+
+
+def _even_volume(result: Result, grid: Grid, kind: str, frame: int, wavelength: int) -> np.ndarray:
+    return resample(result.volume(kind, frame, wavelength), 0, result.grid.z, grid.z)
