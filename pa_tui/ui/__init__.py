@@ -1,0 +1,19 @@
+"""The viewer. It alone imports Textual, and it imports neither torch nor numba."""
+
+import sys
+from typing import TYPE_CHECKING
+
+from pa_tui.errors import PaTuiError
+
+if TYPE_CHECKING:
+    from pa_tui.engine.client import Client
+
+
+def run_viewer(client: "Client", ascii_only: bool = False) -> None:
+    """Show that engine's work until the operator leaves or the terminal goes away."""
+    from pa_tui.ui.app import Viewer
+
+    viewer = Viewer(client, ascii_only or not sys.stdout.encoding.lower().startswith("utf"))
+    viewer.run()
+    if viewer.return_code:
+        raise PaTuiError("The viewer stopped on the fault above. The engine and the results are not affected.")

@@ -1,0 +1,74 @@
+"""Taking results away. An export holds a whole volume, so it runs as `pa-tui export` in a process of its own."""
+
+import asyncio
+import json
+import sys
+from asyncio.subprocess import DEVNULL, PIPE
+from pathlib import Path
+
+from pa_tui.text import printable
+from pa_tui.ui import words
+from pa_tui.ui.dialogs.base import Field, Form
+from pa_tui.ui.screens.base import DeskScreen
+from pa_tui.ui.state.desk import Desk, NotNow
+
+FORMATS = {"all": "png,nifti,tiff,mat", "PNG": "png", "NIfTI": "nifti", "TIFF": "tiff", "MAT": "mat"}
+THIS, MARKED, TABLE = "this run", "marked scans", "CSV of all runs"
+
+
+def export(screen: DeskScreen) -> None:
+    desk = screen.desk
+    results = Path(desk.status.results or desk.client.place.results)
+    result = desk.run.result if desk.run else None
+    scopes = [*[THIS] * bool(result), *[MARKED] * bool(desk.scans.marked), TABLE]
+    fields = {
+        "scope": Field("What", choices=scopes, advice="A marked scan gives its keeper, else its latest run."),
+        "format": Field("Format", choices=list(FORMATS), advice="NIfTI opens in 3D Slicer, and TIFF stacks in Fiji."),
+        "folder": Field("Into", printable(results / "exports"), advice="Nothing there is overwritten."),
+    }
+
+    def submit(values: dict[str, str]) -> str:
+        scope = values["scope"]
+        paths = _keepers(desk) if scope == MARKED else [result if scope == THIS and result else results]
+        formats = "csv" if scope == TABLE else FORMATS[values["format"]]
+        typed = values["folder"] not in ("", fields["folder"].value)
+        folder = Path(values["folder"]).expanduser().absolute() if typed else results / "exports"
+        if folder.resolve().is_relative_to(desk.client.folder) and not folder.resolve().is_relative_to(results):
+            raise NotNow("That is inside the scanner's folder, where an export would be taken for a scan.")
+        screen.run_worker(_export(screen, paths, formats, folder))
+        return "Exporting…"
+
+    screen.open(Form("Export", fields, submit, "export"))
+
+
+def copy_path(screen: DeskScreen) -> None:
+    """By OSC 52, which reaches the clipboard at the near end of an SSH link. Shown too, for terminals without it."""
+    path = printable(screen.desk.need_result().result)
+    screen.app.copy_to_clipboard(path)
+    screen.notify(path, title="Copied", markup=False)
+
+
+def _keepers(desk: Desk) -> list[Path]:
+    paths = []
+    for scan_id in sorted(desk.scans.marked):
+        runs = sorted(desk.client.runs(scan_id), key=lambda run: run.starred)
+        paths += [run.result for run in runs if run.result][-1:]
+    if not paths:
+        raise NotNow("No marked scan has a finished run.")
+    return paths
+
+
+async def _export(screen: DeskScreen, paths: list[Path], formats: str, folder: Path) -> None:
+    command = ["-P", "-m", "pa_tui", "export", "--json", "--format", formats, "--out", folder, "--", *paths]
+    process = await asyncio.create_subprocess_exec(
+        sys.executable, *command, stdin=DEVNULL, stdout=PIPE, stderr=PIPE, start_new_session=True
+    )
+    output, errors = await process.communicate()
+    reports = [json.loads(line) for line in output.splitlines()]
+    if process.returncode:
+        cause = next((report["error"] for report in reports if report["error"]), errors.decode(errors="replace"))
+        screen.notify(words.paragraphs(cause[-600:]), title="Export failed", severity="error", markup=False, timeout=20)
+    else:
+        count = sum(len(report["files"]) for report in reports)
+        where = reports[0]["folder"] if len(reports) == 1 else folder
+        screen.notify(printable(where), title=f"Exported {count} file{'s' * (count != 1)}", markup=False, timeout=10)

@@ -1,0 +1,169 @@
+"""The three kinds of dialog: a form, a list to pick from, and text to read."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import ClassVar
+
+from rich.console import RenderableType
+from rich.text import Text
+from textual.app import ComposeResult
+from textual.binding import Binding, BindingType
+from textual.containers import Horizontal, VerticalScroll
+from textual.screen import ModalScreen
+from textual.widget import Widget
+from textual.widgets import Input, Label, OptionList, Static
+from textual.widgets.option_list import Option
+
+from pa_tui.errors import PaTuiError
+from pa_tui.ui import words
+from pa_tui.ui.look import ACCENT, MUTED
+
+
+class Dialog(ModalScreen[str | None]):
+    """Closes with a line for the footer."""
+
+    BINDINGS: ClassVar[list[BindingType]] = [Binding("escape", "close")]
+
+    def __init__(self, heading: str, hints: list[tuple[str, str]], *children: Widget, scrolls: bool = False) -> None:
+        super().__init__()
+        self.heading = heading
+        self.box = VerticalScroll(*children, classes="box", can_focus=scrolls)
+        self.box.border_title = Text(words.paragraphs(heading))
+        self.box.border_subtitle = words.hints(hints, 72)
+
+    def compose(self) -> ComposeResult:
+        yield self.box
+
+    def action_close(self, message: str | None = None) -> None:
+        if self.is_active:
+            self.dismiss(message)
+
+
+@dataclass(frozen=True)
+class Field:
+    label: str
+    value: str = ""
+    choices: Sequence[str] = ()  # with none, it is typed
+    advice: str = ""
+    placeholder: str = ""
+
+
+class Choice(Widget, can_focus=True):
+    """One of a few words, all in sight."""
+
+    BINDINGS: ClassVar[list[BindingType]] = [Binding("left", "step(-1)"), Binding("right,space", "step(1)")]
+
+    def __init__(self, choices: Sequence[str], value: str) -> None:
+        super().__init__()
+        self.choices, self.value = choices, value or choices[0]
+
+    def action_step(self, step: int) -> None:
+        self.value = self.choices[(self.choices.index(self.value) + step) % len(self.choices)]
+        self.refresh()
+
+    def render(self) -> Text:
+        chosen = f"bold {ACCENT}" if self.has_focus else "bold"
+        return Text(" ").join(
+            Text(f"● {choice} ", chosen) if choice == self.value else Text(f"· {choice} ", MUTED)
+            for choice in self.choices
+        )
+
+
+class Form(Dialog):
+    """Enter hands the values to `submit` by name. Its `PaTuiError` is shown in place, and nothing typed is lost."""
+
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("enter", "submit", priority=True),
+        Binding("down", "app.focus_next", priority=True),
+        Binding("up", "app.focus_previous", priority=True),
+    ]
+
+    def __init__(
+        self, heading: str, fields: Mapping[str, Field], submit: Callable[[dict[str, str]], str | None], verb: str
+    ) -> None:
+        self.fields, self._submit = fields, submit
+        self.inputs = {name: _editor(field) for name, field in fields.items()}
+        self.advice = Static(id="advice", markup=False)
+        rows = [Horizontal(Label(fields[name].label), editor, classes="field") for name, editor in self.inputs.items()]
+        moves = [("up down", "field"), ("left right", "choose")] if len(fields) > 1 else []
+        super().__init__(heading, [*moves, ("enter", verb), ("esc", "cancel")], *rows, self.advice)
+
+    def on_descendant_focus(self) -> None:
+        self.advice.remove_class("error")
+        self.advice.update(next((self.fields[name].advice for name, it in self.inputs.items() if it.has_focus), ""))
+
+    def action_submit(self) -> None:
+        if not self.is_active:
+            return
+        try:
+            self.action_close(self._submit({name: editor.value.strip() for name, editor in self.inputs.items()}))
+        except (PaTuiError, OSError) as error:
+            self.advice.add_class("error")
+            self.advice.update(words.paragraphs(str(error)))
+
+
+def _editor(field: Field) -> Input | Choice:
+    if field.choices:
+        return Choice(field.choices, field.value)
+    editor = Input(field.value, field.placeholder, compact=True, max_length=2000)
+    editor.cursor_blink = False
+    return editor
+
+
+class Filter(Form):
+    """Applies as it is typed; leaving by escape clears it."""
+
+    def __init__(self, query: str, apply: Callable[[str], None]) -> None:
+        advice = "Words from a name, a note or a flag; or failed, starred, rejected, old…"
+        super().__init__("Filter the scans", {"query": Field("Show only", query, advice=advice)}, self._keep, "keep")
+        self._apply = apply
+
+    def on_input_changed(self, event: Input.Changed) -> None:
+        self._apply(event.value)
+
+    def _keep(self, values: dict[str, str]) -> str:
+        self._apply(values["query"])
+        return ""
+
+    def action_close(self, message: str | None = None) -> None:
+        if message is None:
+            self._apply("")
+        super().action_close(message)
+
+
+@dataclass(frozen=True)
+class Offer:
+    name: str
+    description: str
+    usable: bool = True
+
+
+class Picker(Dialog):
+    def __init__(self, heading: str, offers: Sequence[Offer], current: str | None, pick: Callable[[str], None]) -> None:
+        self.offers, self._pick = offers, pick
+        self.options = OptionList(*(Option(_prompt(offer), disabled=not offer.usable) for offer in offers))
+        usable = [row for row, offer in enumerate(offers) if offer.usable]
+        self.options.highlighted = min(usable, key=lambda row: offers[row].name != current, default=None)
+        super().__init__(heading, [("up down", "choose"), ("enter", "pick"), ("esc", "cancel")], self.options)
+
+    def on_option_list_option_selected(self, event: OptionList.OptionSelected) -> None:
+        if self.is_active:
+            self.dismiss()
+            self.app.call_later(self._pick, self.offers[event.option_index].name)
+
+
+def _prompt(offer: Offer) -> Text:
+    return Text.assemble((f" {words.paragraphs(offer.name)}\n", "bold"), f"   {words.paragraphs(offer.description)}")
+
+
+class Reader(Dialog):
+    BINDINGS: ClassVar[list[BindingType]] = [Binding("q,enter,question_mark,i,t", "close")]
+
+    def __init__(self, heading: str, write: Callable[[int], RenderableType]) -> None:
+        """`write` gives the text for a width."""
+        self.body, self._write = Static(), write
+        super().__init__(heading, [("up down", "scroll"), ("esc", "close")], self.body, scrolls=True)
+
+    def on_resize(self) -> None:
+        width = self.size.width
+        self.body.update(self._write(min(max(width * 9 // 10, 78), 154, width) - 5))

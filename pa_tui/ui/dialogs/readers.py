@@ -1,0 +1,98 @@
+"""Help, a run's details, and the day's trend."""
+
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+from rich.console import Group, RenderableType
+from rich.table import Table
+from rich.text import Text
+
+from pa_tui.curves import plot
+from pa_tui.engine.model import Scan
+from pa_tui.text import printable
+from pa_tui.ui import words
+from pa_tui.ui.keys import Action
+from pa_tui.ui.look import BAD, BUSY, KEY, MUTED, WARNING
+from pa_tui.ui.panels import gauges, status
+from pa_tui.ui.state.desk import Desk
+
+HEADING = f"bold {BUSY}"
+CAUTION = (
+    "Cleaning dims vessels, and faint ones most: take amplitudes and wavelength ratios from the direct image. "
+    "CNR also rises as a method erases more, so judge a run by its image too."
+)
+
+
+def help_text(groups: Mapping[str, Sequence[Action]], width: int) -> RenderableType:
+    blocks = [
+        Group(Text(name, HEADING), _pairs([(Text(each.label, KEY), Text(each.description)) for each in actions], 11))
+        for name, actions in groups.items()
+    ]
+    spaced = [part for block in blocks for part in (block, Text())]
+    columns = [spaced] if width < 120 else [spaced[: len(blocks)], spaced[len(blocks) :]]
+    page = Table.grid(padding=(0, 3), expand=True)
+    page.add_row(*(Group(*column) for column in columns))
+    return Group(page, Text(CAUTION, MUTED))
+
+
+def details(desk: Desk, scan: Scan, width: int) -> RenderableType:
+    run = desk.run
+    rows = [("Scan", Text(printable(desk.client.source(scan)))), ("State", Text((run or scan).state.value))]
+    rows.append(("Arrived", Text(time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(scan.arrived)))))
+    if cause := (run and run.error) or scan.detail:
+        rows.append(("Cause", Text(words.paragraphs(cause), BAD)))
+    rows += [("Flag", Text(printable(flag), WARNING)) for flag in (run or scan).flags]
+    rows += [("Note", Text(printable(scan.note)))] if scan.note else []
+    rows += [("Engine", Text.assemble(alert[1:])) for alert in status.alerts(desk.status)]
+    if run is None:
+        return _pairs([(Text(name, MUTED), value) for name, value in rows], 9)
+
+    images, sections = desk.images(run), {}
+    if images.result:
+        stages = ", ".join(f"{stage} {words.duration(seconds)}" for stage, seconds in run.seconds.items())
+        rows += [("Result", Text(printable(run.result))), ("Image", Text(", ").join(status.facts(images)))]
+        rows += [("Time", Text(stages)), ("Reference", Text(gauges.reference(run)))]
+    if log := desk.client.log(run.id):
+        sections["Log"] = Text(words.paragraphs(log))
+    if images.losses:
+        sections["Loss, on a log scale"] = Text("\n").join(
+            gauges.loss_lines(images.losses, width, 14, desk.viewing.ascii_only)
+        )
+    if images.result:
+        sections["Settings"] = Text(words.paragraphs("\n".join(_assignments(images.result.settings))))
+    parts = [part for name, text in sections.items() for part in (Text(f"\n{name}", HEADING), text)]
+    return Group(_pairs([(Text(name, MUTED), value) for name, value in rows], 9), *parts)
+
+
+def trend(desk: Desk, day: time.struct_time, height: int, width: int) -> RenderableType:
+    start = time.mktime((*day[:3], 0, 0, 0, 0, 0, -1))
+    end = time.mktime((*day[:2], day[2] + 1, 0, 0, 0, 0, 0, -1))
+    scans = [s for s in desk.scans.by_id.values() if start <= s.arrived < end and s.cnr_ubp and not s.rejected]
+    if not scans:
+        return Text("No scan of that day has a CNR yet.", MUTED)
+    scans.sort(key=lambda scan: scan.arrived)
+    series = {"direct": [scan.cnr_ubp for scan in scans], "cleaned": [scan.cnr_clean for scan in scans]}
+    rows = range(0, len(scans), -(-len(scans) * 10 // max(width, 10)))
+    ticks = {float(row + 1): time.strftime("%H:%M", time.localtime(scans[row].arrived)) for row in rows}
+    chart = plot(series, width, height, ascii_only=desk.viewing.ascii_only, x_ticks=ticks)  # type: ignore[arg-type]
+    weakest = min(scans, key=lambda scan: scan.cnr_ubp or 0)
+    summary = f"{len(scans)} in order of arrival, rejected ones left out. Lowest direct CNR: {printable(weakest.name)}"
+    return Group(chart, Text(summary, MUTED))
+
+
+def _pairs(rows: list[tuple[Text, Text]], first: int) -> Table:
+    table = Table.grid(padding=(0, 1))
+    table.add_column(width=first, no_wrap=True)
+    table.add_column(overflow="fold")
+    for row in rows:
+        table.add_row(*row)
+    return table
+
+
+def _assignments(tables: Mapping[str, Any], prefix: str = "") -> Iterator[str]:
+    for key, value in tables.items():
+        if isinstance(value, dict):
+            yield from _assignments(value, f"{prefix}{key}.")
+        elif value not in (None, []):
+            yield f"{prefix}{key} = {value}"

@@ -1,0 +1,159 @@
+"""What each image panel shows, and under which title."""
+
+from dataclasses import replace
+
+import numpy as np
+from rich.text import Text
+
+from pa_tui.engine.model import Run, Scan, State
+from pa_tui.errors import ResultError
+from pa_tui.recon.grid import VIEWS
+from pa_tui.ui import words
+from pa_tui.ui.imaging.cells import Drawing
+from pa_tui.ui.imaging.raster import Picture, Window
+from pa_tui.ui.look import BAD, MUTED
+from pa_tui.ui.panels.image import Exhibit
+from pa_tui.ui.panels.status import checkpoint_flags
+from pa_tui.ui.state.desk import Desk
+from pa_tui.ui.state.images import RunImages, white_of
+from pa_tui.ui.state.probe import Probe
+from pa_tui.ui.state.viewing import Cut, Layer, Viewing
+
+VARIATION_WHITE = 100.0
+WAITING_FOR = {
+    State.OLD: "This scan was here before the folder was watched.\n\nr processes it, and O all the old scans.",
+    State.ARRIVING: "The scanner is still writing this scan.",
+    State.WAITING: "This scan looks unfinished. It is tried again by itself.",
+    State.QUEUED: "Queued. ! moves it to the front.",
+    State.CANCELLED: "Cancelled. T tries again.",
+}
+
+
+def direct(desk: Desk, turn: int = 0) -> Exhibit:
+    shown, run = desk.shown, desk.run
+    if shown is None or (cut := shown.cut(desk.viewing, turn)) is None:
+        return _absent(desk, "Direct")
+    borrowed = f" of run {desk.number(shown.run)}" if run and shown.run.id != run.id else ""
+    title = f"Direct UBP{borrowed} · {describe_cut(shown, cut)}"
+    return exhibit(title, shown, "ubp", cut, desk.viewing, remark=describe_frame(shown, cut))
+
+
+def second(desk: Desk, turn: int = 0) -> Exhibit:
+    """The cleaned image, or the layer that the operator put in its place."""
+    layer, scan, run = desk.viewing.layer, desk.scans.selected, desk.run
+    if scan and layer in desk.probes and turn == 0:
+        return _probed(desk, scan, layer)
+    if run is None:
+        return Exhibit("Cleaned", "")
+    images = desk.images(run)
+    cut = images.cut(desk.viewing, turn)
+    if cut is None or run.method == "ubp" or run.state in (State.FAILED, State.CANCELLED):
+        return _absent(desk, "Cleaned") if desk.shown and desk.shown.grid else Exhibit("Cleaned", "")
+    if layer is Layer.REMOVED:
+        title = f"Removed by {method_name(run)} · {describe_cut(images, cut)}"
+        return exhibit(title, images, "removed", cut, desk.viewing, remark="direct − cleaned, on its own scale")
+    title = f"Cleaned {method_name(run)} · {describe_cut(images, cut)}"
+    shown = exhibit(title, images, "clean", cut, desk.viewing, caution(run))
+    return shown if shown.content else _absent(desk, title)
+
+
+def has_second(desk: Desk) -> bool:
+    """Whether there is more than the direct image to show, where only one fits."""
+    run = desk.run
+    if desk.viewing.layer in desk.probes or (run and run.state is State.FAILED and desk.shown and desk.shown.grid):
+        return True
+    return isinstance(second(desk).content, Drawing)
+
+
+def exhibit(title: str, images: RunImages, kind: str, cut: Cut, viewing: Viewing, remark: Text | str) -> Exhibit:
+    """Direct and cleaned images share the direct image's scale."""
+    try:
+        picture = images.picture(kind, cut)
+        white = images.white("removed" if kind == "removed" else "ubp", cut.frame, cut.wavelength)
+    except ResultError as error:
+        return Exhibit(title, words.paragraphs(str(error)), style=BAD)
+    return Exhibit(title, drawing(picture, white, viewing) if picture else "", remark)
+
+
+def caution(run: Run) -> Text:
+    """Goes under every cleaned image."""
+    if checkpoint_flags(run):
+        return Text("! doubtful checkpoint: may invent", f"bold {BAD}")
+    return Text("not for amplitudes" if run.result else "preview · not for amplitudes")
+
+
+def drawing(picture: Picture, white: float, viewing: Viewing) -> Drawing:
+    return Drawing(picture, white / viewing.contrast, viewing.palette, viewing.gamma, viewing.window)
+
+
+def method_name(run: Run) -> str:
+    subset, detectors = words.run_subset(run), run.metrics.get("detectors")
+    name = words.METHOD_NAMES.get(run.method, run.method)
+    return f"{name} {subset}/{detectors}" if subset and detectors else f"{name} {subset}".strip()
+
+
+def describe_cut(images: RunImages, cut: Cut) -> str:
+    grid = images.grid
+    if grid is None or grid.is_plane:
+        return cut.view
+    if cut.index is None:
+        return f"MAP {cut.view}"
+    axis = "zyx"[VIEWS[cut.view]]
+    positions = getattr(grid, axis)
+    return f"{axis} {positions[cut.index] * 1e3:+.2f} mm ({cut.index + 1}/{len(positions)})"
+
+
+def describe_frame(images: RunImages, cut: Cut) -> str:
+    wavelength, count = images.wavelengths_nm[cut.wavelength], len(images.wavelengths_nm)
+    parts = [f"frame {cut.frame + 1}/{images.frames}"] if images.frames > 1 else []
+    if count > 1:
+        parts.append(f"{f'{wavelength:.0f} nm' if wavelength else 'wavelength'} ({cut.wavelength + 1}/{count})")
+    elif wavelength:
+        parts.append(f"{wavelength:.0f} nm")
+    return " · ".join(parts)
+
+
+def _absent(desk: Desk, title: str) -> Exhibit:
+    scan, run = desk.scans.selected, desk.run
+    if scan is None:
+        folder = "the watched folder" if desk.client.demo else desk.client.folder
+        waiting = f"Waiting for the first scan in {folder}\n\nPress ? for the keys."
+        return Exhibit(title, "" if desk.scans.by_id else words.paragraphs(waiting))
+    state = run.state if run else scan.state
+    detail = (run and (run.error or desk.images(run).error)) or scan.detail
+    if state is State.FAILED or (run and run.result and desk.images(run).error):
+        return Exhibit(title, f"{words.paragraphs(detail)}\n\ni shows the log, and T tries again.", style=BAD)
+    if run and state is State.RUNNING:
+        return Exhibit(title, f"{words.STAGES.get(run.stage, 'starting').capitalize()}…")
+    if state is State.DONE:
+        return Exhibit(title, "This run cleaned nothing. m picks a method.")
+    return Exhibit(title, f"{WAITING_FOR.get(state, '')}\n\n{words.paragraphs(detail)}".strip())
+
+
+def _probed(desk: Desk, scan: Scan, layer: Layer) -> Exhibit:
+    shown, probe = desk.shown, desk.probes[layer]
+    cut = (shown and shown.cut(desk.viewing)) or Cut("")
+    arguments: dict[str, object] = {"frame": cut.frame, "wavelength": cut.wavelength}
+    if layer is Layer.VARIATION and cut.view:
+        arguments |= {"view": cut.view} if cut.index is None else {"view": cut.view, "index": cut.index}
+    probe.ask(scan.id, arguments, desk.run.overrides if desk.run else {})
+    title = "Raw sinogram" if layer is Layer.SINOGRAM else "Variation over random subsets"
+    if probe.answer is None or probe.picture is None:
+        return unanswered(title, probe, desk)
+    if layer is Layer.VARIATION:
+        content = replace(drawing(probe.picture, VARIATION_WHITE, desk.viewing), unit="%")
+        return Exhibit(title, content, "low: structure · high: artifact")
+    bad, times = probe.answer["bad"], probe.picture.columns
+    content = replace(
+        drawing(probe.picture, white_of(probe.picture.values, 0.995), desk.viewing),
+        window=Window(),
+        flagged_rows=tuple(np.flatnonzero(bad).tolist()),
+        caption=f"{times[0]:.0f} → {times[-1]:.0f} µs, {probe.answer['detectors']} detectors ↑",
+    )
+    return Exhibit(title, content, "magnitude · " + ("▶ marks bad channels" if bad.any() else "no bad channels"))
+
+
+def unanswered(title: str, probe: Probe, desk: Desk) -> Exhibit:
+    if probe.error:
+        return Exhibit(title, words.paragraphs(probe.error), style=BAD)
+    return Exhibit(title, "Reading the scan…" if desk.status.alive else "This needs the engine.", style=MUTED)

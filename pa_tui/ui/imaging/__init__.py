@@ -1,0 +1,1 @@
+"""From an array to terminal cells."""

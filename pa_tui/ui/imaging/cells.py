@@ -1,0 +1,121 @@
+"""A picture as lines of cells, with its marks, scale bar and colour bar."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from rich.segment import Segment
+from rich.style import Style
+from rich.text import Text
+from textual.strip import Strip
+
+from pa_tui.curves import number
+from pa_tui.ui.imaging.palette import Palette
+from pa_tui.ui.imaging.raster import Extent, Picture, Raster, Window, rasterise
+from pa_tui.ui.look import BAD, MUTED, TEXT
+
+BLANK = Segment(" ", Style(bgcolor="color(16)"))
+Marks = dict[tuple[int, int], Segment]  # by column and line
+
+
+@dataclass(frozen=True)
+class Outline:
+    extent: Extent
+    label: str
+    colour: str
+    heavy: bool = False
+
+
+@dataclass(frozen=True)
+class Drawing:
+    """Everything that decides a panel's cells. Equal drawings need no repaint."""
+
+    picture: Picture
+    white: float  # the value at the top of the colour map
+    palette: Palette
+    gamma: float = 1.0
+    window: Window = Window()  # noqa: RUF009
+    outlines: tuple[Outline, ...] = ()
+    flagged_rows: tuple[float, ...] = ()
+    caption: str = ""  # in place of the scale bar
+    unit: str = ""
+
+
+def draw(drawing: Drawing, width: int, height: int, bars: bool = True) -> list[Strip | Text]:
+    """The picture centred in the block, over one line of bars."""
+    height -= bars
+    if height < 1:
+        return []
+    raster = rasterise(drawing.picture, width, height, drawing.window)
+    palette = drawing.palette
+    brightness = np.nan_to_num(raster.pixels.clip(0, drawing.white) / drawing.white) ** drawing.gamma
+    levels = palette.quantise(brightness)
+    rows = [[*map(palette.cell, codes)] for codes in (levels[::2] * palette.levels + levels[1::2]).tolist()]
+    for (column, line), mark in _marks(drawing, raster).items():
+        if 0 <= line < len(rows) and 0 <= column < len(rows[0]):
+            rows[line][column] = mark
+
+    left, above = (width - len(rows[0])) // 2, (height - len(rows)) // 2
+    right, below = width - len(rows[0]) - left, height - len(rows) - above
+    strips = [_strip([BLANK] * left + row + [BLANK] * right) for row in rows]
+    lines: list[Strip | Text] = [*[Text()] * above, *strips, *[Text()] * below]
+    return [*lines, _bars(drawing, raster, width)] if bars else lines
+
+
+def _strip(cells: list[Segment]) -> Strip:
+    """Equal neighbours share one escape sequence."""
+    segments, start = [], 0
+    for index, cell in enumerate([*cells[1:], None], 1):
+        if cell is not (first := cells[start]):
+            segments.append(first if index == start + 1 else Segment(first.text * (index - start), first.style))
+            start = index
+    return Strip(segments, len(cells))
+
+
+def _marks(drawing: Drawing, raster: Raster) -> Marks:
+    flag = Segment("▶", Style.parse(f"bold {BAD} on color(16)"))
+    marks = {(0, raster.cell_at(0, row)[1]): flag for row in drawing.flagged_rows}
+    for outline in drawing.outlines:
+        marks |= _frame(outline, raster)
+    return marks
+
+
+def _frame(outline: Outline, raster: Raster) -> Marks:
+    inset = raster.pixel_width / 100
+    left, top = raster.cell_at(outline.extent[0] + inset, outline.extent[3] - inset)
+    right, bottom = raster.cell_at(outline.extent[1] - inset, outline.extent[2] + inset)
+    top, bottom = sorted((top, bottom))
+    right, bottom = max(right, left + 1), max(bottom, top + 1)
+    across, down, *corners = "━┃┏┓┗┛" if outline.heavy else "─│┌┐└┘"
+    inner = right - left - 1
+    label = outline.label if len(outline.label) <= inner else outline.label[: min(inner, 1)]
+    chars = {(column, line): down for column in (left, right) for line in range(top, bottom)}
+    for line, text in (
+        (top, corners[0] + label.ljust(inner, across) + corners[1]),
+        (bottom, corners[2] + across * inner + corners[3]),
+    ):
+        chars |= {(left + offset, line): char for offset, char in enumerate(text)}
+    style = Style.parse(f"bold {outline.colour} on color(16)")
+    return {cell: Segment(char, style) for cell, char in chars.items()}
+
+
+def _bars(drawing: Drawing, raster: Raster, width: int) -> Strip:
+    palette, view = drawing.palette, drawing.picture.view
+    muted = Style.parse(f"{MUTED} on color(16)")
+    ramp = palette.quantise(np.linspace(0, 1, 12 if width > 50 else 6) ** drawing.gamma)
+    top = f" {number(drawing.white)}{drawing.unit} "
+    colour_bar = [Segment("0 ", muted), *(palette.cell(level * (palette.levels + 1)) for level in ramp.tolist())]
+    room = width - len(ramp) - len(top) - 3
+    scale = drawing.caption or _scale_bar(raster.pixel_width * 1e3, room - 9)
+    axes = f"  {view[0]}→ {view[1]}{'↓' if drawing.picture.downward else '↑'}" if view else ""
+    text = [Segment(f" {scale}", Style.parse(f"{TEXT} on color(16)")), Segment(axes, muted)]
+    if room < len(scale):
+        return Strip(text).adjust_cell_length(width, muted)
+    return Strip([*Strip(text).adjust_cell_length(room + 1, muted), *colour_bar, Segment(top, muted)], width)
+
+
+def _scale_bar(cell_mm: float, room: int) -> str:
+    """The longest round length that fits. A tick is in the middle of its cell, so n cells lie between n + 1."""
+    longest = cell_mm * min(max(room - 7, 3), 20)
+    unit = 10 ** np.floor(np.log10(longest))
+    length = unit * next(factor for factor in (5, 2, 1) if factor * unit <= longest * 1.000001)
+    return f"├{'─' * (round(length / cell_mm) - 1)}┤ {length:g} mm"

@@ -1,0 +1,89 @@
+"""How two stacked pixels become one character cell, on each kind of terminal."""
+
+from enum import StrEnum
+from functools import cache
+
+import numpy as np
+from rich.color import Color
+from rich.segment import Segment
+from rich.style import Style
+
+
+class Depth(StrEnum):
+    TRUECOLOR = "truecolor"
+    EIGHT_BIT = "256"
+    SIXTEEN = "standard"
+    ASCII = "ascii"
+
+
+BLENDS = {
+    "hot": ("#000000", "#2b0a2e", "#6b1441", "#ad2a37", "#df5a1c", "#f7981a", "#fbd350", "#fffde8"),
+    "grey": ("#000000", "#ffffff"),
+    "ice": ("#000000", "#101f45", "#14437e", "#106fa5", "#1e9bb8", "#55c4c4", "#a9e6d6", "#ffffff"),
+}
+# Picked to rise evenly in lightness. The nearest palette entries to a blend lose faint signal and halo the vessels.
+RAMPS = {
+    "hot": (16, 233, 234, 52, 52, 88, 88, 124, 160, 166, 202, 208, 214, 220, 221, 228, 231),
+    "grey": (16, *range(232, 256), 231),
+    "ice": (16, 233, 234, 235, 236, 24, 24, 25, 31, 32, 38, 39, 45, 81, 117, 159, 231),
+}
+COLOUR_MAPS = tuple(BLENDS)
+BLEND_LEVELS = 48  # finer steps cannot be seen in a cell, and cost bandwidth
+GREYS = ("black", "bright_black", "white", "bright_white")
+SHADES = " ░▒▓"
+DENSITIES, UPPER, LOWER = " .:-=+*#%@", "   ''\"\"", "   ,,oo"
+BLACK = Color.from_ansi(16)
+
+
+class Palette:
+    """Pixels are levels from 0 to `levels - 1`; a cell's code is `top * levels + bottom`."""
+
+    def __init__(self, depth: Depth, colour_map: str) -> None:
+        self.depth = depth
+        self._colours = _blend(colour_map) if depth is Depth.TRUECOLOR else [*map(Color.from_ansi, RAMPS[colour_map])]
+        sizes = {Depth.SIXTEEN: len(SHADES) * (len(GREYS) - 1) + 1, Depth.ASCII: len(DENSITIES)}
+        self.levels = sizes.get(depth, len(self._colours))
+        self.cell = cache(self._cell)
+
+    def quantise(self, brightness: np.ndarray) -> np.ndarray:
+        return np.rint(brightness * (self.levels - 1)).astype(np.int32)
+
+    def _cell(self, code: int) -> Segment:
+        top, bottom = divmod(code, self.levels)
+        if self.depth is Depth.ASCII:
+            return Segment(_character(top, bottom), Style(color="bright_white", bgcolor="black"))
+        if self.depth is Depth.SIXTEEN:
+            return _shaded(top, bottom)
+        upper, lower = self._colours[top], self._colours[bottom]
+        if upper == lower:
+            return Segment(" ", Style(bgcolor=lower))
+        return Segment("▀", Style(color=upper, bgcolor=lower))
+
+
+@cache
+def palette(depth: Depth, colour_map: str) -> Palette:
+    return Palette(depth, colour_map)
+
+
+def _blend(colour_map: str) -> list[Color]:
+    anchors = np.array([Color.parse(anchor).get_truecolor() for anchor in BLENDS[colour_map]])
+    stops = np.linspace(0, len(anchors) - 1, BLEND_LEVELS)
+    channels = [np.interp(stops, np.arange(len(anchors)), channel) for channel in anchors.T]
+    return [BLACK, *(Color.from_rgb(*rgb) for rgb in np.rint(channels).T[1:])]
+
+
+def _shaded(top: int, bottom: int) -> Segment:
+    """Half blocks keep an edge sharp; elsewhere shade characters make 13 greys out of four."""
+    if abs(top - bottom) >= len(SHADES):
+        upper, lower = (GREYS[(level + 1) // len(SHADES)] for level in (top, bottom))
+        return Segment("▀", Style(color=upper, bgcolor=lower))
+    grey, shade = divmod((top + bottom + 1) // 2, len(SHADES))
+    return Segment(SHADES[shade], Style(color=GREYS[min(grey + 1, len(GREYS) - 1)], bgcolor=GREYS[grey]))
+
+
+def _character(top: int, bottom: int) -> str:
+    """The brighter pixel decides, so that a thin vessel stays visible; a faint edge leans to its own half."""
+    brighter = max(top, bottom)
+    if abs(top - bottom) >= 3 and brighter < 7:
+        return UPPER[top] if top > bottom else LOWER[bottom]
+    return DENSITIES[brighter]

@@ -1,0 +1,94 @@
+"""Fit a picture to a block of cells, at its true aspect and without losing a thin vessel."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+Extent = tuple[float, float, float, float]
+"""Left, right, bottom and top, in a picture's own coordinates."""
+
+
+@dataclass(frozen=True, eq=False)
+class Picture:
+    """Columns run to the right. Rows run upwards, except that z is depth and runs down."""
+
+    values: np.ndarray  # (rows, columns)
+    columns: np.ndarray  # pixel centres, ascending
+    rows: np.ndarray
+    view: str | None  # "xy" and so on, in metres; None where the axes have no common unit, so that it fills its panel
+
+    @property
+    def downward(self) -> bool:
+        return self.view in ("xz", "yz")
+
+    @property
+    def extent(self) -> Extent:
+        (left, *_, right), (bottom, *_, top) = self.edges()
+        return left, right, bottom, top
+
+    def edges(self) -> tuple[np.ndarray, np.ndarray]:
+        return _edges(self.columns, self.rows), _edges(self.rows, self.columns)
+
+
+@dataclass(frozen=True)
+class Window:
+    """The part of a picture on show."""
+
+    zoom: float = 1.0
+    centre: tuple[float, float] = (0.5, 0.5)  # as fractions of the picture's width and height, from its bottom left
+
+
+@dataclass(frozen=True, eq=False)
+class Raster:
+    pixels: np.ndarray  # top row first, two rows to a cell
+    extent: Extent  # the bottom exceeds the top where rows run down
+
+    @property
+    def pixel_width(self) -> float:
+        return (self.extent[1] - self.extent[0]) / self.pixels.shape[1]
+
+    def cell_at(self, x: float, y: float) -> tuple[int, int]:
+        """The column and line of a point; it may lie outside."""
+        left, _, bottom, top = self.extent
+        return int((x - left) // self.pixel_width), int((top - y) / (top - bottom) * len(self.pixels) // 2)
+
+
+def rasterise(picture: Picture, width: int, height: int, window: Window) -> Raster:
+    """At most `width` x `height` cells. A pixel that covers several values takes the largest."""
+    left, right, bottom, top = picture.extent
+    pixel_x, pixel_y = (right - left) / width / window.zoom, (top - bottom) / (2 * height) / window.zoom
+    if picture.view:
+        pixel_x = pixel_y = max(pixel_x, pixel_y)
+    across = _pixel_edges(left, right, pixel_x, width, 1, window.centre[0])
+    up = _pixel_edges(bottom, top, pixel_y, height, 2, abs(picture.downward - window.centre[1]))
+    column_edges, row_edges = picture.edges()
+    pixels = _pool(_pool(picture.values, row_edges, up).T, column_edges, across).T
+    if picture.downward:
+        return Raster(pixels, (across[0], across[-1], up[-1], up[0]))
+    return Raster(pixels[::-1], (across[0], across[-1], up[0], up[-1]))
+
+
+def _edges(centres: np.ndarray, other: np.ndarray) -> np.ndarray:
+    if len(centres) == 1:
+        half = abs(other[1] - other[0]) / 2 if len(other) > 1 else 5e-5
+        return centres[0] + np.array([-half, half])
+    middles = (centres[:-1] + centres[1:]) / 2
+    return np.concatenate([[2 * centres[0] - middles[0]], middles, [2 * centres[-1] - middles[-1]]])
+
+
+def _pixel_edges(low: float, high: float, pixel: float, cells: int, per_cell: int, centre: float) -> np.ndarray:
+    count = per_cell * int(np.clip(round((high - low) / pixel / per_cell), 1, cells))
+    shown = high - low if count < per_cell * cells else min(count * pixel, high - low)
+    start = np.clip(low + centre * (high - low) - shown / 2, low, max(low, high - shown))
+    return np.linspace(start, start + shown, count + 1)
+
+
+def _pool(values: np.ndarray, edges: np.ndarray, pixel_edges: np.ndarray) -> np.ndarray:
+    """Along the first axis: the largest value centred in each pixel, or the one under it where there is none."""
+    bounds = np.searchsorted((edges[:-1] + edges[1:]) / 2, pixel_edges)
+    under = np.searchsorted(edges, (pixel_edges[:-1] + pixel_edges[1:]) / 2) - 1
+    pooled = values[under.clip(0, len(values) - 1)]
+    covering = bounds[1:] > bounds[:-1]
+    if covering.any():
+        pooled[covering] = np.fmax.reduceat(values[: bounds[-1]], bounds[:-1][covering])
+    return pooled

@@ -1,0 +1,80 @@
+"""The loss curves and the quality figures of the selected run."""
+
+from rich.console import Console
+from rich.text import Text
+
+from pa_tui.curves import plot
+from pa_tui.engine.model import Run, State
+from pa_tui.text import printable
+from pa_tui.ui import words
+from pa_tui.ui.look import BAD, GOOD, MUTED
+from pa_tui.ui.panels.base import Panel
+from pa_tui.ui.state.desk import Desk
+
+METRICS = (("cnr", "CNR", 1), ("psnr", "PSNR dB", 1), ("ssim", "SSIM", 2))
+PEEL_CURVES = ("fit", "held")
+
+
+class LossPanel(Panel):
+    def __init__(self, desk: Desk) -> None:
+        super().__init__(self._lines, id="loss")
+        self.desk = desk
+        self._plotted: tuple[object, ...] = ()
+        self.may_plot = False  # plotext loads slowly, so the first frame goes out without it
+
+    def _lines(self, width: int, height: int) -> list[Text]:
+        run = self.desk.run
+        losses = self.desk.images(run).losses if run else {}
+        self.entitle("Loss", "log scale, by step" if losses else "")
+        if not losses or not self.may_plot:
+            self._plotted = ()
+            untrained = run and run.method in ("ubp", "pat-adn")
+            return [Text(" This method does not train here." if untrained else " Curves come with training.", MUTED)]
+        ascii_only = self.desk.viewing.ascii_only
+        key = (run and run.id, *map(len, losses.values()), width, height, ascii_only)
+        if key == self._plotted:
+            return [line for line in self.lines if isinstance(line, Text)]
+        self._plotted = key
+        return loss_lines(losses, width, height, ascii_only)
+
+
+def loss_lines(losses: dict, width: int, height: int, ascii_only: bool) -> list[Text]:
+    """Peeling's few steps get a plot of their own, since the network's many would squeeze them to nothing."""
+    peeling = {name: values for name, values in losses.items() if name.startswith(PEEL_CURVES)}
+    training = {name: values for name, values in losses.items() if name not in peeling}
+    if not (peeling and training and (width >= 56 or height >= 12)):
+        return list(plot(peeling or training, width, height, log=True, ascii_only=ascii_only).split())
+    if width < 56:
+        return [line for each in (peeling, training) for line in loss_lines(each, width, height // 2, ascii_only)]
+    left, right = (loss_lines(each, width // 2 - 1, height, ascii_only) for each in (peeling, training))
+    return [Text.assemble(a, " " * (width // 2 + 1 - a.cell_len), b) for a, b in zip(left, right, strict=False)]
+
+
+def quality(desk: Desk, console: Console, width: int, height: int) -> list[Text]:
+    run = desk.run
+    if run is None or run.state is not State.DONE:
+        return [Text(" Figures come with the result.", MUTED)]
+    wide = width >= 38
+    lines = [Text(f"{'':9}{'direct':>8}{'cleaned':>9}{'change' if wide else '':>9}".rstrip(), MUTED)]
+    for metric, label, decimals in METRICS:
+        before, after = (words.score(run, metric, kind) for kind in ("ubp", "clean"))
+        label += "*" if metric != "cnr" else ""
+        line = Text.assemble(
+            (f" {label:8}", MUTED), f"{words.figure(before, decimals):>8}", (f"{words.figure(after, decimals):>9}", "b")
+        )
+        if wide and before is not None and after is not None:
+            line.append(f"{after - before:+9.{decimals}f}", GOOD if after >= before else BAD)
+        lines.append(line)
+    if (explained := run.metrics.get("explained")) is not None:
+        lines.append(Text.assemble((" Held-out signal explained ", MUTED), (f"{explained:.0%}", "bold")))
+    notes = [Text.assemble(" ", line) for line in Text(f"*{reference(run)}", MUTED).wrap(console, width - 2)]
+    if len(lines) + len(notes) > height:
+        del lines[0]
+    return lines + [Text()] * (len(lines) + len(notes) < height) + notes
+
+
+def reference(run: Run) -> str:
+    """What PSNR and SSIM were measured against, or why they were not."""
+    if run.checking:
+        return "self-check to come"
+    return printable(run.metrics.get("reference") or "no reference, and no self-check")

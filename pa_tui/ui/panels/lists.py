@@ -1,0 +1,143 @@
+"""The scans, and the runs of the selected one. Only the rows in sight are drawn."""
+
+import time
+from collections.abc import Callable
+from pathlib import PurePath
+
+from rich.text import Text
+from textual import events
+
+from pa_tui.engine.model import Run, Scan, State
+from pa_tui.text import printable
+from pa_tui.ui import words
+from pa_tui.ui.look import ACCENT, BUSY, CURSOR, FAINT, KEY, MUTED, WARNING
+from pa_tui.ui.panels.base import Panel
+from pa_tui.ui.state.desk import SUBSET_METHODS, Desk
+
+
+class RowsPanel(Panel):
+    """Scrolls to keep its cursor in sight. The mouse asks for a move through `step`."""
+
+    def __init__(self, desk: Desk, step: Callable[[int], None], *, id: str) -> None:
+        super().__init__(self._lines, id=id)
+        self.desk = desk
+        self._step = step
+        self._top = self._cursor = 0
+
+    def _lines(self, width: int, height: int) -> list[Text]:
+        raise NotImplementedError
+
+    def _rows(self, row: Callable[[int], Text], count: int, cursor: int, height: int) -> list[Text]:
+        margin = int(height > 4)
+        self._cursor = cursor
+        self._top = max(0, min(max(self._top, cursor + margin + 1 - height), cursor - margin, count - height))
+        return [
+            Text.assemble(("▸", ACCENT), row(index), style=CURSOR)
+            if index == cursor
+            else Text.assemble(" ", row(index))
+            for index in range(self._top, min(count, self._top + height))
+        ]
+
+    def on_click(self, event: events.Click) -> None:
+        if (offset := event.get_content_offset(self)) is not None and offset.y < len(self.lines):
+            self._step(self._top + offset.y - self._cursor)
+
+    def on_mouse_scroll_down(self) -> None:
+        self._step(1)
+
+    def on_mouse_scroll_up(self) -> None:
+        self._step(-1)
+
+
+class ScansPanel(RowsPanel):
+    def _lines(self, width: int, height: int) -> list[Text]:
+        scans = self.desk.scans
+        title = f"Scans /{printable(scans.query)}" if scans.query else "Scans"
+        following = Text("following", MUTED) if scans.following else Text.assemble(("home", KEY), (" follows", MUTED))
+        self.entitle(title + (f" · {len(scans.marked)} marked" if scans.marked else ""), following)
+        if not scans.order:
+            return [Text(" No match. Esc clears it." if scans.query else " None yet.", MUTED)]
+
+        def row(index: int) -> Text:
+            scan = scans.by_id[scans.order[index]]
+            return _scan_row(scan, scan.id in scans.marked, width - 2)
+
+        return self._rows(row, len(scans.order), scans.cursor, height)
+
+
+class RunsPanel(RowsPanel):
+    def _lines(self, width: int, height: int) -> list[Text]:
+        desk, scan, run = self.desk, self.desk.scans.selected, self.desk.run
+        title = f"Runs of {words.shorten(_stem(scan), width - 13)}" if scan else "Runs"
+        self.entitle(title, _next_run(desk) if scan else "")
+        if run is None:
+            return []
+        cursor = desk.number(run) - 1
+        return self._rows(lambda row: _run_row(desk.runs[row], row + 1, width - 2), len(desk.runs), cursor, height)
+
+
+def _stem(scan: Scan) -> str:
+    """A folder's name may end in something like a suffix, so only a short one that starts with a letter goes."""
+    suffix = PurePath(scan.name).suffix
+    return scan.name.removesuffix(suffix) if len(suffix) <= 5 and suffix[1:2].isalpha() else scan.name
+
+
+def _scan_row(scan: Scan, marked: bool, width: int) -> Text:
+    mark = ("!", f"bold {WARNING}") if scan.flags and scan.state is State.DONE else words.STATE_MARKS[scan.state]
+    clock = time.strftime(" %H:%M" if time.time() - scan.arrived < 86400 else " %m-%d", time.localtime(scan.arrived))
+    left = Text.assemble(("●", ACCENT) if marked else mark, (clock if width >= 40 else "", FAINT), " ")
+    badges = ("★" if scan.keeper else "") + ("…" if scan.note else "")
+    name, status = _stem(scan), _scan_status(scan)
+    room = width - left.cell_len - len(badges) - 1
+    status.truncate(max(14, room - len(name) - 1), overflow="ellipsis")
+    left.append(words.shorten(name, room - status.cell_len), f"strike {MUTED}" if scan.rejected else "")
+    return words.spread(left.append(badges, ACCENT), status, width)
+
+
+def _scan_status(scan: Scan) -> Text:
+    colour = words.STATE_MARKS[scan.state][1]
+    if scan.rejected:
+        return Text("rejected", MUTED)
+    if scan.state is State.RUNNING:
+        return Text(f"{words.STAGES.get(scan.stage, 'starting')} {scan.fraction:3.0%}", colour)
+    if scan.state is not State.DONE:
+        return Text("not processed" if scan.state is State.OLD else scan.state.value, colour)
+    if scan.flags:
+        return Text(printable(scan.flags[0]), WARNING)
+    if scan.outdated:
+        return Text("outdated", MUTED)
+    values = [words.figure(cnr, int(abs(cnr) < 10)) for cnr in (scan.cnr_ubp, scan.cnr_clean) if cnr is not None]
+    return Text.assemble(("CNR ", MUTED), " → ".join(values)) if values else Text("done", MUTED)
+
+
+def _run_row(run: Run, number: int, width: int) -> Text:
+    left = Text.assemble((f"{number} ", MUTED), f"{run.method} {words.run_subset(run)}".strip())
+    left.append("★" if run.starred else "", ACCENT)
+    return words.spread(left, _run_status(run, width - max(left.cell_len, 13) - 1), width)
+
+
+def _run_status(run: Run, room: int) -> Text:
+    if run.state is State.RUNNING:
+        left = "on hold" if run.interrupted else words.duration(run.seconds_left) if run.seconds_left else ""
+        label = f" {run.fraction:3.0%} {left:>5}"
+        cells = max(0, room - len(label))
+        filled = round(run.fraction * cells)
+        return Text.assemble(("█" * filled, BUSY), ("░" * (cells - filled), FAINT), (label, BUSY))
+    if run.state is not State.DONE:
+        return Text(run.state.value, words.STATE_MARKS[run.state][1])
+    if run.superseded or run.outdated:
+        return Text("superseded" if run.superseded else "outdated", WARNING)
+    seconds = words.duration(run.seconds.get("total", 0))
+    return Text.assemble(("CNR ", MUTED), words.figure(words.final_score(run, "cnr")), (f" {seconds:>6}", MUTED))
+
+
+def _next_run(desk: Desk) -> Text:
+    """What `r` would start."""
+    method, subset, detectors = desk.next_method, desk.next_subset, desk.detectors
+    label = method
+    if method in SUBSET_METHODS:
+        label += f" {words.subset_text(subset)}"
+        if detectors:
+            count = desk.settings.zs_a2a.model_copy(update={"subset": subset}).subset_size(detectors)
+            label += f" = {count}/{detectors}" if subset < 1 else f"/{detectors}"
+    return Text.assemble(("r ", KEY), (label, KEY if desk.pending else MUTED))

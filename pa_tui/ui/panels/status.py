@@ -1,0 +1,114 @@
+"""The header, the engine's alerts, and the caption under the images."""
+
+from rich.console import Console
+from rich.text import Text
+
+from pa_tui.engine.model import Run, Status
+from pa_tui.text import printable
+from pa_tui.ui import words
+from pa_tui.ui.look import BAD, BUSY, GOOD, MUTED, TEXT, WARNING
+from pa_tui.ui.state.desk import Desk
+from pa_tui.ui.state.images import RunImages
+
+
+def header(desk: Desk, width: int) -> list[Text]:
+    status = desk.status
+    health, colour = _health(status)
+    devices = [
+        f"{printable(worker.device)} {words.size(worker.memory)}" if worker.ready else "warming up"
+        for worker in status.workers
+    ]
+    facts = [Text(f"● {health}", f"bold {colour}"), *map(Text, devices)]
+    if status.free_bytes is not None:
+        facts.append(Text.assemble(("disk ", MUTED), words.size(status.free_bytes)))
+    facts.append(Text.assemble(("queue ", MUTED), str(status.queue)))
+    for state, style in (("failed", BAD), ("done", TEXT), ("old", TEXT)):
+        if count := status.counts.get(state):
+            facts.append(Text.assemble((f"{state} ", MUTED), (str(count), style)))
+    gap = Text("   " if width >= 120 else "  ")
+    while len(facts) > 1 and gap.join(facts).cell_len > width - 20:
+        facts.pop()
+    right = gap.join(facts).append(" ")
+    folder = "demo: simulated scanner" if desk.client.demo else str(desk.client.folder)
+    room = width - right.cell_len - 11
+    place = words.shorten(folder, room) if len(folder) <= room or not desk.client.demo else "demo"
+    return [words.spread(Text.assemble((" pa-tui ", f"bold color(16) on {BUSY}"), " ", place), right, width)]
+
+
+def _health(status: Status) -> tuple[str, str]:
+    states = (
+        (not status.alive, "engine stopped", BAD),
+        (not status.responding, "engine silent", BAD),
+        (status.folder_problem, "folder lost", BAD),
+        (status.hold, "on hold", WARNING),
+        (status.paused, "paused", WARNING),
+    )
+    return next(((label, colour) for applies, label, colour in states if applies), ("watching", GOOD))
+
+
+def alerts(status: Status) -> list[Text]:
+    """What stands between a new scan and its image."""
+    if not status.alive:
+        return [Text(" The engine is not running, so no scan is processed. Press E to start it.", BAD)]
+    refused = status.config_error and f"The last good settings still apply. {status.config_error}"
+    messages = [
+        (None if status.responding else "The engine does not answer. What is shown may be stale.", BAD),
+        (status.folder_problem, BAD),
+        (status.hold, WARNING),
+        (refused, WARNING),
+        ("Paused: new scans wait. Press p to resume." if status.paused else None, WARNING),
+        *((notice, WARNING) for notice in dict.fromkeys(worker.notice for worker in status.workers)),
+        (status.notice, MUTED),
+    ]
+    return [Text(f" {printable(' '.join(message.split()))}", style) for message, style in messages if message]
+
+
+def caption(desk: Desk, console: Console, width: int, height: int) -> list[Text]:
+    """Warnings first, then the note, then how the image was made."""
+    scan, run, shown = desk.scans.selected, desk.run, desk.shown
+    if scan is None:
+        return []
+    flags = list(dict.fromkeys([*checkpoint_flags(run), *run.flags] if run else scan.flags))
+    if run and run.superseded:
+        flags.append("superseded: the scan's file changed after this run")
+    elif run and run.outdated:
+        flags.append("outdated: made under older settings; r reprocesses")
+    if scan.missing:
+        flags.append("no longer in the watched folder")
+    lines: list[Text] = []
+    if flags:
+        lines += Text("  ".join(f"! {printable(flag)}" for flag in flags), WARNING).wrap(console, width)
+    if len(lines) > height:
+        return [*lines[: height - 1], words.spread(lines[height - 1], Text("i more", f"bold {WARNING}"), width)]
+    if scan.note:
+        lines.append(Text.assemble(("Note ", MUTED), printable(scan.note)))
+    if shown:
+        lines += Text(" · ", MUTED).join(facts(shown)).wrap(console, width)
+    return lines
+
+
+def checkpoint_flags(run: Run) -> list[str]:
+    name = run.metrics.get("checkpoint")
+    return [flag for flag in run.flags if name and flag.startswith(name)]
+
+
+def facts(images: RunImages) -> list[Text]:
+    found, grid, metrics = [], images.grid, images.run.metrics
+    if (speed := speed_of_sound(images)) and not is_speed_assumed(images):  # an assumed one is among the flags
+        found.append(Text(f"{speed:.0f} m/s"))
+    if "checkpoint" in metrics:
+        found.append(Text(printable(f"{metrics['checkpoint']}: {metrics.get('trained_for', '')}")))
+    if "detectors" in metrics:
+        found.append(Text(f"{metrics['detectors']} detectors"))
+    if grid:
+        shape = "×".join(str(count) for count in grid.shape[::-1] if count > 1)
+        found.append(Text(f"{shape} at {grid.spacing * 1e3:.3g} mm"))
+    return found
+
+
+def speed_of_sound(images: RunImages | None) -> float | None:
+    return images.result.settings["signal"]["speed_of_sound"] if images and images.result else None
+
+
+def is_speed_assumed(images: RunImages | None) -> bool:
+    return bool(images and images.result and images.result.origins.get("speed_of_sound") == "assumed")

@@ -1,0 +1,1 @@
+"""Whole screens: the console, and the tools that take its place for a while."""

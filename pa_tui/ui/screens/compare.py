@@ -1,0 +1,136 @@
+"""A scan's runs in a table, their figures by subset size, and any two side by side."""
+
+from dataclasses import replace
+from functools import partial
+
+from rich.text import Text
+from textual.app import ComposeResult
+from textual.containers import Horizontal, Vertical
+
+from pa_tui.curves import plot
+from pa_tui.engine.model import Run, State
+from pa_tui.ui import exhibits, words
+from pa_tui.ui.commands import queue, runs, seeing
+from pa_tui.ui.keys import Action, Key, bindings
+from pa_tui.ui.look import ACCENT, BUSY, MUTED, WARNING
+from pa_tui.ui.panels import gauges
+from pa_tui.ui.panels.base import Panel
+from pa_tui.ui.panels.image import Exhibit, ImagePanel
+from pa_tui.ui.panels.lists import RowsPanel
+from pa_tui.ui.screens.base import DeskScreen
+from pa_tui.ui.state.desk import SUBSET_METHODS, Desk
+
+FIGURES = {"cnr": "CNR", "psnr": "PSNR* dB", "ssim": "SSIM*", "time": "Time s"}
+
+
+class RunTable(RowsPanel):
+    pinned: int | None = None
+
+    def _lines(self, width: int, height: int) -> list[Text]:
+        desk, scan, run = self.desk, self.desk.scans.selected, self.desk.run
+        if scan is None or run is None:
+            return []
+        self.entitle(
+            f"Runs of {words.shorten(scan.name, width // 2)}", f"*{gauges.reference(run)}" if run.result else ""
+        )
+        heading = f"   run  {'method':8}{'subset':>7}" + "".join(f"{name:>10}" for name in FIGURES.values())
+        return [Text(heading, MUTED), *self._rows(self._row, len(desk.runs), desk.number(run) - 1, height - 1)]
+
+    def _row(self, index: int) -> Text:
+        run = self.desk.runs[index]
+        row = Text.assemble(("←" if run.id == self.pinned else " ", BUSY), f"{index + 1:4}")
+        row.append("★" if run.starred else " ", ACCENT).append(f" {run.method:8}{words.run_subset(run):>7}")
+        if run.state is not State.DONE:
+            stage = f"{words.STAGES.get(run.stage, 'starting')} {run.fraction:.0%}"
+            label = stage if run.state is State.RUNNING else run.state.value
+            return row.append(f"      {label}", words.STATE_MARKS[run.state][1])
+        row.append("".join(f"{words.figure(_value(run, name), 3 if name == 'ssim' else 1):>10}" for name in FIGURES))
+        return row.append("  superseded" if run.superseded else "  outdated" if run.outdated else "", WARNING)
+
+
+class Compare(DeskScreen):
+    def pin(self) -> str:
+        run = self.desk.need_result()
+        self.table.pinned = None if self.table.pinned == run.id else run.id
+        return f"Run {self.desk.number(run)} stays on the left." if self.table.pinned else ""
+
+    def flip(self) -> None:
+        self.charts_instead ^= True
+
+    ACTIONS = (
+        Action("Run", queue.step_run, Key("up k", "earlier", -1), Key("down j", "later", 1), hint="run"),
+        Action("Hold this run on the left", pin, Key("space"), hint="hold left"),
+        Action("Star this run as the keeper", runs.star, Key("*"), hint="keeper"),
+        Action("Images or plots, where one fits", flip, Key("tab"), hint="plots"),
+        *seeing.ACTIONS,
+        Action("Cancel unfinished runs", queue.cancel, Key("X"), hint="cancel"),
+        Action("Back", DeskScreen.close, Key("escape q c enter"), hint="back"),
+    )
+    BINDINGS = bindings(ACTIONS)
+
+    def __init__(self, desk: Desk) -> None:
+        super().__init__(desk)
+        self.charts_instead = False
+        self.table = RunTable(desk, lambda rows: self.perform(partial(queue.step_run, self, rows)), id="table")
+        self.left, self.right = ImagePanel(), ImagePanel()
+        self.charts = [Panel(partial(self._chart, name), classes="framed") for name in FIGURES]
+        for chart, title in zip(self.charts, FIGURES.values(), strict=True):
+            chart.entitle(title, "by subset size")
+        self._images = Horizontal(self.left, self.right)
+        self._charts = Horizontal(*self.charts, id="charts")
+        self._plots: dict[str, tuple[object, list[Text]]] = {}
+
+    def compose_body(self) -> ComposeResult:
+        yield Vertical(self._images, self._charts, self.table, classes="tool")
+
+    def arrange(self) -> None:
+        desk, height = self.desk, self.app.size.height
+        tight = height < 44
+        self._images.display = not (tight and self.charts_instead)
+        self._charts.display = not tight or self.charts_instead
+        self._charts.styles.height = "1fr" if tight else 11
+        self.table.styles.height = 3 + max(1, min(len(desk.runs), height // 5))
+        if desk.run is None:
+            return
+        pinned = next((run for run in desk.runs if run.id == self.table.pinned), None)
+        left = self._exhibit(pinned) if pinned else exhibits.direct(desk)
+        right = self._exhibit(desk.run)
+        if not isinstance(left.content, str) and not isinstance(right.content, str):
+            right = replace(right, content=replace(right.content, white=left.content.white))
+        self.left.show(left)
+        self.right.show(right)
+
+    def footer_hints(self) -> list[tuple[str, str]]:
+        return [hint for hint in super().footer_hints() if hint[1] != "plots" or self.app.size.height < 44]
+
+    def _exhibit(self, run: Run) -> Exhibit:
+        desk = self.desk
+        images, title = desk.images(run), f"Run {desk.number(run)} {exhibits.method_name(run)}"
+        if (cut := images.cut(desk.viewing)) is None:
+            return Exhibit(title, words.paragraphs(images.error or run.error) or run.state.value.capitalize())
+        title += f" · {exhibits.describe_cut(images, cut)}"
+        if run.method == "ubp":
+            return exhibits.exhibit(title, images, "ubp", cut, desk.viewing, "")
+        return exhibits.exhibit(title, images, "clean", cut, desk.viewing, exhibits.caution(run))
+
+    def _chart(self, name: str, width: int, height: int) -> list[Text]:
+        """The latest run at each size, for each method."""
+        points: dict[str, dict[float, float]] = {}
+        for run in self.desk.runs:
+            subset, value = run.metrics.get("subset"), _value(run, name)
+            if run.method in SUBSET_METHODS and subset and value is not None and not run.superseded:
+                points.setdefault(run.method, {})[subset] = value
+        if all(len(sizes) < 2 for sizes in points.values()):
+            return [Text(" Needs two sizes.", MUTED)]
+        key = points, width, height
+        if self._plots.get(name, (None,))[0] != key:
+            series = {method: (sorted(at), [at[size] for size in sorted(at)]) for method, at in points.items()}
+            ticks = {size: f"{size:g}" for at in points.values() for size in at}
+            ascii_only = self.desk.viewing.ascii_only
+            chart = plot(series, width, height, ascii_only=ascii_only, legend=len(series) > 1, x_ticks=ticks)
+            self._plots[name] = key, list(chart.split())
+        return self._plots[name][1]
+
+
+def _value(run: Run, name: str) -> float | None:
+    return run.seconds.get("total") if name == "time" else words.final_score(run, name)

@@ -1,0 +1,130 @@
+"""Setting the speed of sound: by eye on a preview plane, or by a search."""
+
+from rich.text import Text
+from textual.app import ComposeResult
+from textual.containers import Horizontal, Vertical
+
+from pa_tui.curves import plot
+from pa_tui.engine.model import Scan
+from pa_tui.ui import exhibits, words
+from pa_tui.ui.commands import seeing
+from pa_tui.ui.imaging.raster import Picture
+from pa_tui.ui.keys import Action, Key, bindings
+from pa_tui.ui.look import BAD, GOOD, KEY, MUTED, WARNING
+from pa_tui.ui.panels import status
+from pa_tui.ui.panels.base import Panel
+from pa_tui.ui.panels.image import Exhibit, ImagePanel
+from pa_tui.ui.screens.base import DeskScreen
+from pa_tui.ui.state.desk import Desk, NotNow
+from pa_tui.ui.state.images import white_of
+from pa_tui.ui.state.probe import Probe
+from pa_tui.ui.state.viewing import Cut
+
+SPEED = "signal.speed_of_sound"
+STEP = 5  # m/s
+
+
+class Focus(DeskScreen):
+    def nudge(self, change: float) -> None:
+        if self.speed is None:
+            self._early_change += change
+        else:
+            self.speed = round(self.speed + change)
+
+    def find(self) -> None:
+        self._found = None
+        self.search.forget()
+        self.search.ask(self.scan.id, self._image, self._overrides)
+
+    def accept(self, for_all: bool) -> None:
+        if self.speed is None or self.search.pending:
+            raise NotNow("The search is still running." if self.search.pending else "There is no speed yet.")
+        desk = self.desk
+        desk.client.accept_speed(self.scan.id, self.speed)
+        if for_all:
+            desk.client.set_defaults({SPEED: self.speed})
+        desk.pending.pop(SPEED, None)
+        desk.start_runs([self.scan.id], [{key: value for key, value in desk.next_overrides.items() if key != SPEED}])
+        self.close(f"{self.speed:.0f} m/s for {'this and all later scans' if for_all else 'this scan'}. Reprocessing.")
+
+    ACTIONS = (
+        Action("Speed", nudge, Key("{ left", "lower", -STEP), Key("} right", "higher", STEP), hint=f"{STEP} m/s"),
+        Action("Speed, finely", nudge, Key("down", "lower", -1), Key("up", "higher", 1), hint="1 m/s"),
+        Action("Search for the speed", find, Key("f"), hint="search"),
+        Action("Accept for this scan", accept, Key("enter", "", False), hint="this scan"),
+        *(action for action in seeing.ACTIONS if action.command not in seeing.THROUGH_THE_RESULT),
+        Action("Accept for all scans from now on", accept, Key("A", "", True), hint="all"),
+        Action("Back, changing nothing", DeskScreen.close, Key("escape q"), hint="back"),
+    )
+    BINDINGS = bindings(ACTIONS)
+
+    def __init__(self, desk: Desk, scan: Scan, step: int | None) -> None:
+        super().__init__(desk)
+        self.scan, shown = scan, desk.shown
+        self.start = self.speed = status.speed_of_sound(shown)  # with no result, the first preview tells
+        self.plane, self.search = self.probes = [Probe(desk.client, "plane"), Probe(desk.client, "focus")]
+        self.image = ImagePanel()
+        self.curve = Panel(self._curve_lines, classes="framed")
+        self.verdict = Panel(self._verdict_lines, id="verdict", classes="framed")
+        self.curve.entitle("Focus score", "by speed in m/s")
+        self.verdict.entitle("Speed of sound")
+        cut = (shown and shown.cut(desk.viewing)) or Cut("")
+        self._image = {"frame": cut.frame, "wavelength": cut.wavelength}
+        self._slice = {} if cut.index is None else {"view": cut.view, "index": cut.index}
+        self._assumed = status.is_speed_assumed(shown)
+        self._overrides = desk.run.overrides if desk.run else {}
+        self._early_change = 0.0
+        self._found: float | None = None
+        self._preview: tuple[Picture, float] | None = None
+        if step is None:
+            self.find()
+        else:
+            self.nudge(step * STEP)
+
+    def compose_body(self) -> ComposeResult:
+        yield Horizontal(self.image, Vertical(self.verdict, self.curve, id="beside"), classes="tool")
+
+    def arrange(self) -> None:
+        if self.plane.answer and self.plane.picture:
+            self._preview = self.plane.picture, float(self.plane.answer["speed"])
+            if self.speed is None:
+                self.start = self._preview[1]
+                self.speed = self.start + self._early_change
+        if (answer := self.search.answer) and self._found is None:
+            self._found = round(float(answer["best"]))
+            if answer["clear"]:
+                self.speed = self._found
+        if not self.plane.pending:  # held keys then show every speed that the worker has time for
+            speed = {} if self.speed is None else {"speed": self.speed}
+            self.plane.ask(self.scan.id, self._image | self._slice | speed, self._overrides)
+
+        if self._preview is None or self.plane.error:
+            self.image.show(exhibits.unanswered("Preview", self.plane, self.desk))
+        else:
+            picture, speed_shown = self._preview
+            content = exhibits.drawing(picture, white_of(picture.values), self.desk.viewing)
+            self.image.show(Exhibit(f"Direct UBP · one plane at {speed_shown:.0f} m/s", content))
+
+    def _verdict_lines(self, width: int, height: int) -> list[Text]:
+        if self.speed is None or self.start is None:
+            speed = Text("…")
+        else:
+            was = f"was {self.start:.0f}{' (assumed)' if self._assumed else ''}"
+            speed = Text.assemble((f"{self.speed:.0f} m/s", KEY), (f"  {was}", WARNING if self._assumed else MUTED))
+        if self.search.error:
+            verdict = Text(words.paragraphs(self.search.error), BAD)
+        elif answer := self.search.answer:
+            finding = (f"Peak at {self._found} m/s. ", GOOD) if answer["clear"] else ("No clear peak. ", WARNING)
+            verdict = Text.assemble(finding, (words.paragraphs(str(answer["reason"])), MUTED))
+        else:
+            verdict = Text("Searching…" if self.search.pending else "Nudge until vessels are single and sharp.", MUTED)
+        return [speed, Text(), *verdict.wrap(self.app.console, width)]
+
+    def _curve_lines(self, width: int, height: int) -> list[Text]:
+        if (answer := self.search.answer) is None:
+            return [Text("" if self.search.pending else " f searches for the best speed.", MUTED)]
+        speeds, scores = answer["speeds"], answer["scores"]
+        series = {"score": (speeds, scores)}
+        if self.speed is not None and speeds[0] <= self.speed <= speeds[-1]:
+            series["chosen"] = [self.speed] * 2, [scores.min(), scores.max()]
+        return list(plot(series, width, min(height, 24), ascii_only=self.desk.viewing.ascii_only, legend=False).split())

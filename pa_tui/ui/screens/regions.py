@@ -1,0 +1,126 @@
+"""Seeing and moving the two boxes that CNR is measured in."""
+
+from dataclasses import replace
+
+import numpy as np
+from rich.text import Text
+from textual.app import ComposeResult
+from textual.containers import Horizontal
+
+from pa_tui.engine.model import Scan
+from pa_tui.errors import ResultError
+from pa_tui.metrics.contrast import Box, Regions, choose_regions, cnr
+from pa_tui.results import read_notes
+from pa_tui.ui import exhibits, words
+from pa_tui.ui.commands import seeing
+from pa_tui.ui.imaging.cells import Outline
+from pa_tui.ui.keys import Action, Key, bindings
+from pa_tui.ui.look import BUSY, GOOD, MUTED
+from pa_tui.ui.panels.base import Panel
+from pa_tui.ui.panels.image import Exhibit, ImagePanel
+from pa_tui.ui.screens.base import DeskScreen
+from pa_tui.ui.state.desk import Desk, NotNow
+from pa_tui.ui.state.images import RunImages
+from pa_tui.ui.state.viewing import Cut
+
+COLOURS = {"signal": GOOD, "background": BUSY}
+STEPS_ACROSS = 48
+
+
+class RegionEditor(DeskScreen):
+    def switch(self) -> None:
+        self.active = "background" if self.active == "signal" else "signal"
+
+    def move(self, right: int, up: int) -> None:
+        rows = -up if self.direct.downward else up
+        self._change((right, right, rows, rows))
+
+    def resize(self, wider: int, taller: int) -> None:
+        self._change((0, wider, 0, taller))
+
+    def automatic(self) -> None:
+        self.regions = choose_regions(self.direct.values, self.grid)
+
+    def save(self) -> None:
+        if self.contrast("ubp") is None:
+            raise NotNow("These regions give no CNR. Put the signal on a vessel, and the background on noise.")
+        self.desk.client.set_regions(self.scan.id, self.regions)
+        self.close("Every run of this scan now uses these regions.")
+
+    ACTIONS = (
+        Action("The other box", switch, Key("tab"), hint="other box"),
+        Action(
+            "Move",
+            move,
+            *(Key("left h", "left", -1, 0), Key("right l", "right", 1, 0)),
+            *(Key("down j", "down", 0, -1), Key("up k", "up", 0, 1)),
+            hint="move",
+        ),
+        Action("Width", resize, Key("[ shift+left", "less", -1, 0), Key("] shift+right", "more", 1, 0), hint="width"),
+        Action("Height", resize, Key("{ shift+down", "less", 0, -1), Key("} shift+up", "more", 0, 1), hint="height"),
+        Action("Choose both automatically", automatic, Key("a"), hint="automatic"),
+        *(action for action in seeing.ACTIONS if action.command not in seeing.THROUGH_THE_RESULT),
+        Action("Save for this scan", save, Key("enter"), hint="save"),
+        Action("Back, changing nothing", DeskScreen.close, Key("escape q b"), hint="back"),
+    )
+    BINDINGS = bindings(ACTIONS)
+
+    def __init__(self, desk: Desk, scan: Scan, images: RunImages) -> None:
+        super().__init__(desk)
+        if images.grid is None or (direct := images.picture("ubp", Cut(images.grid.main_view))) is None:
+            raise ResultError(images.error or "This run has no image.")
+        self.scan, self.images, self.grid, self.direct = scan, images, images.grid, direct
+        self.cut = Cut(self.grid.main_view)
+        saved = read_notes(desk.client.results_folder(scan)).regions
+        self.regions = saved if saved and saved.view == self.cut.view else choose_regions(direct.values, self.grid)
+        self.active = "signal"
+        self.panels = {kind: ImagePanel() for kind in ("ubp", "clean") if images.picture(kind, self.cut)}
+
+    def compose_body(self) -> ComposeResult:
+        yield Horizontal(*self.panels.values(), classes="tool")
+        yield Panel(self._readout, id="readout")
+
+    def contrast(self, kind: str) -> float | None:
+        picture = self.images.picture(kind, self.cut)
+        return cnr(picture.values, self.direct.values, self.regions, self.grid) if picture else None
+
+    def arrange(self) -> None:
+        outlines = tuple(
+            Outline(getattr(self.regions, name), name, COLOURS[name], heavy=name == self.active)
+            for name in sorted(COLOURS, key=lambda name: name == self.active)
+        )
+        for kind, panel in self.panels.items():
+            title = f"{'Direct' if kind == 'ubp' else 'Cleaned'} · CNR {words.figure(self.contrast(kind))}"
+            shown = exhibits.exhibit(title, self.images, kind, self.cut, self.desk.viewing, "")
+            panel.show(
+                shown if isinstance(shown.content, str) else Exhibit(title, replace(shown.content, outlines=outlines))
+            )
+
+    def footer_hints(self) -> list[tuple[str, str]]:
+        return [("arrows" if word == "move" else keys, word) for keys, word in super().footer_hints()]
+
+    def _change(self, steps: tuple[int, int, int, int]) -> None:
+        """A box stops at the image's edge, and at two pixels a side."""
+        left, right, bottom, top = self.direct.extent
+        pixel = self.grid.spacing
+        step = pixel * max(
+            1, round(max(right - left, top - bottom) / STEPS_ACROSS / pixel / self.desk.viewing.window.zoom)
+        )
+        before = np.reshape(getattr(self.regions, self.active), (2, 2))
+        limits = np.array([[left, right], [bottom, top]])
+        after = before + np.reshape(steps, (2, 2)) * step
+        sides = np.clip(after[:, 1] - after[:, 0], 2 * pixel, np.ptp(limits, axis=1))
+        starts = np.clip(after[:, 0], limits[:, 0], limits[:, 1] - sides)
+        box: Box = tuple(np.column_stack([starts, starts + sides]).ravel().tolist())
+        self.regions = Regions(**vars(self.regions) | {self.active: box})
+
+    def _readout(self, width: int, height: int) -> list[Text]:
+        left, right, bottom, top = (edge * 1e3 for edge in getattr(self.regions, self.active))
+        advice = "Put it on a vessel." if self.active == "signal" else "Put it where there is no vessel."
+        return [
+            Text.assemble(
+                (f"Moving the {self.active} box", f"bold {COLOURS[self.active]}"),
+                f" ({right - left:.1f} × {top - bottom:.1f} mm). {advice}",
+            ),
+            Text("CNR = (signal − background mean) / background deviation, on the first frame.", MUTED),
+        ]

@@ -1,0 +1,132 @@
+"""The viewer's whole state: what the engine reports, and what the operator has selected and chosen."""
+
+from collections import OrderedDict
+from typing import Any
+
+from pa_tui.engine.client import Client
+from pa_tui.engine.model import Run, Scan
+from pa_tui.errors import PaTuiError
+from pa_tui.ui.state.images import RunImages
+from pa_tui.ui.state.probe import Probe
+from pa_tui.ui.state.scans import ScanList
+from pa_tui.ui.state.viewing import Layer, Viewing
+
+OPEN_RUNS = 8
+SUBSET_METHODS = ("zs-a2a", "peel")
+
+
+class NotNow(PaTuiError):
+    """A key does not apply to what is selected."""
+
+
+class Desk:
+    def __init__(self, client: Client, viewing: Viewing) -> None:
+        self.client = client
+        self.viewing = viewing
+        self.status = client.status()
+        self.settings = client.settings()
+        self.scans = ScanList()
+        self.runs: list[Run] = []  # of the selected scan, oldest first
+        self.chosen_run: int | None = None  # an id; None goes with the run at work, else the latest
+        self.pending: dict[str, Any] = {}  # overrides chosen by key, for this scan's next run
+        self.probes = {layer: Probe(client, layer.value) for layer in (Layer.VARIATION, Layer.SINOGRAM)}
+        self.preview_interval = 0.5
+        self._loaded: Scan | None = None
+        self._images: OrderedDict[int, RunImages] = OrderedDict()
+
+    def poll(self, may_follow: bool = True) -> bool:
+        """Take in the engine's news, and say whether there was any."""
+        changes, before = self.client.changes(), self.status
+        self.status = self.client.status()
+        if changes.reset:
+            self._images.clear()
+            self._loaded = None
+        if changes.reset or self.status.settings_version != before.settings_version:
+            self.settings = self.client.settings()
+        if changes:
+            self.scans.apply(changes)
+        if self.scans.following and may_follow and changes:
+            self.scans.follow()
+        self.load_selection()
+        caught_up = self.run is not None and self.images(self.run).catch_up(self.preview_interval)
+        return bool(changes) or caught_up or self.status != before
+
+    def load_selection(self) -> None:
+        scan, before = self.scans.selected, self._loaded
+        if scan is before:
+            return
+        if scan is None or before is None or scan.id != before.id:
+            self.chosen_run, self.pending = None, {}
+        self.runs = self.client.runs(scan.id) if scan else []
+        self._loaded = scan
+
+    @property
+    def run(self) -> Run | None:
+        by_id = {run.id: run for run in self.runs}
+        wanted = (self.chosen_run, self._loaded and self._loaded.run_id, *reversed(by_id))
+        return next((by_id[run_id] for run_id in wanted if run_id in by_id), None)
+
+    def number(self, run: Run) -> int:
+        return 1 + [each.id for each in self.runs].index(run.id)
+
+    def images(self, run: Run) -> RunImages:
+        images = self._images.pop(run.id, None)
+        if images is None or images.run.result != run.result:
+            images = RunImages(self.client, run)
+            images.catch_up(0)
+        images.run = run
+        self._images[run.id] = images
+        if len(self._images) > OPEN_RUNS:
+            self._images.popitem(last=False)
+        return images
+
+    @property
+    def shown(self) -> RunImages | None:
+        """The selected run's images. Until it has any, those of the latest finished run stand in."""
+        if (run := self.run) is None:
+            return None
+        images = self.images(run)
+        finished = [each for each in self.runs if each.result and not each.superseded]
+        return self.images(finished[-1]) if images.grid is None and not images.error and finished else images
+
+    @property
+    def detectors(self) -> int | None:
+        return next((run.metrics["detectors"] for run in reversed(self.runs) if "detectors" in run.metrics), None)
+
+    @property
+    def next_overrides(self) -> dict[str, Any]:
+        """The next run is the selected one with the operator's changes."""
+        return (self.run.overrides if self.run else {}) | self.pending
+
+    @property
+    def next_method(self) -> str:
+        run = self.run
+        own = run.method if run and run.method and not run.outdated else self.settings.method
+        return self.next_overrides.get("method", own)
+
+    @property
+    def next_subset(self) -> float:
+        run = self.run
+        own = run.subset if run and run.subset and not run.outdated else self.settings.zs_a2a.subset
+        return self.next_overrides.get("zs_a2a.subset", own)
+
+    def start_runs(self, scan_ids: list[int], variants: list[dict[str, Any]]) -> None:
+        """The selection then goes with the run at work."""
+        self.client.sweep(scan_ids, variants)
+        self.chosen_run = None
+
+    def take_scan(self) -> Scan:
+        """The scan that a key acts on. Working on one stops the cursor from leaving it for the next to arrive."""
+        scan = self.need_scan()
+        self.scans.following = False
+        return scan
+
+    def need_scan(self) -> Scan:
+        if (scan := self.scans.selected) is None:
+            raise NotNow("No scan is selected.")
+        return scan
+
+    def need_result(self) -> Run:
+        if (run := self.run) is None or run.result is None:
+            raise NotNow("That needs a finished run. Left and right choose one.")
+        return run
