@@ -1,10 +1,12 @@
 """Settings of ZS-A2A."""
 
+import re
 from typing import Literal
 
 from pydantic import Field, field_validator
 
 from pa_tui.config.base import Section
+from pa_tui.errors import SettingsError
 
 
 class ZsA2aSettings(Section):
@@ -34,3 +36,17 @@ class ZsA2aSettings(Section):
         if self.subset >= 1:
             return int(self.subset)
         return max(1, min(round(self.subset * detectors), detectors - 1))
+
+
+def parse_subsets(text: str) -> list[float]:
+    """Subset sizes as an operator types them: counts, fractions or percentages, between commas or spaces."""
+    sizes = []
+    for word in re.sub(r"\s+%", "%", text).replace(",", " ").replace(";", " ").split() or [""]:
+        try:
+            size = float(word[:-1]) / 100 if word.endswith("%") else float(word)
+        except ValueError:
+            size = 0
+        if not (0 < size < 1 or (size >= 2 and size.is_integer() and not word.endswith("%"))):
+            raise SettingsError(f"{word!r} is not a subset size. Give a count (400), a fraction (0.78) or 78%.")
+        sizes.append(size if size < 1 else int(size))
+    return list(dict.fromkeys(sizes))

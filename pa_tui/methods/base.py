@@ -43,6 +43,7 @@ class Cleaner:
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
         self.details: dict[str, Any] = {}  # stored in the result's metrics
+        self.arrays: dict[str, np.ndarray] = {}  # stored in the result as datasets
         self.flags: list[str] = []  # short warnings, shown beside the image
 
     def subsets(self, detectors: int) -> np.ndarray | None:
@@ -52,6 +53,10 @@ class Cleaner:
     def clean(self, batch: Batch, tick: Tick) -> Tensor:
         """The cleaned (images, z, y, x), on the direct images' scale."""
         raise NotImplementedError
+
+    def clean_projections(self, batch: Batch, tick: Tick) -> dict[str, Tensor] | None:
+        """The cleaned (images, rows, columns) by view, if these settings ask for them in place of the volumes."""
+        return None
 
     def self_check_obstacle(self) -> str | None:
         """Why a score on a thinned array would say nothing about this method, if so."""

@@ -10,6 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from pa_tui.memory import piece
 from pa_tui.recon.layout import Layout
 
 MARGIN = 2  # table entries past the nearest and the farthest voxel, against rounding
@@ -43,7 +44,9 @@ def backproject_subsets(
     # A row: position, normal, the delay of the table's first entry, and the distance to the grid.
     detectors = np.c_[positions, normals, starts + layout.first_sample, nearest].astype(np.float32)
 
-    most = min(TABLE_ENTRIES // (width * len(shots)), PAIRS[traces.device.type] // (layout.grid.size * len(shots)))
+    most = min(
+        piece(TABLE_ENTRIES) // (width * len(shots)), PAIRS[traces.device.type] // (layout.grid.size * len(shots))
+    )
     done = 0
     for chosen, outputs in _launches(members, max(most, 16)):
         kernel.accumulate(_table(shots, chosen, starts[chosen], width), detectors[chosen], axes, sums, weights, outputs)

@@ -5,6 +5,7 @@ from math import ceil, log2
 import torch
 from torch import Tensor
 
+from pa_tui.memory import piece
 from pa_tui.recon.layout import Layout
 
 SPIKE_SECONDS = 0.5e-6  # the laser's electrical spike; sound travels 0.75 mm in that time
@@ -20,7 +21,7 @@ def filter_traces(raw: Tensor, layout: Layout, kind: str, band: tuple[float, flo
     """
     rows = raw.reshape(-1, raw.shape[-1])
     filtered = torch.empty_like(rows)
-    count = max(1, CHUNK_SAMPLES // rows.shape[1])
+    count = max(1, piece(CHUNK_SAMPLES) // rows.shape[1])
     for source, target in zip(rows.split(count), filtered.split(count), strict=True):
         traces = _remove_baseline_and_spike(source, layout)
         if band is not None or kind == "hilbert":

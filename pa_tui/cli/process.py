@@ -1,0 +1,137 @@
+"""`pa-tui process`."""
+
+import json
+from collections.abc import Iterator
+from dataclasses import asdict
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from pa_tui.cli.options import ConfigOption, JsonOption, MethodOption, OutOption, SetOption, overrides_from
+from pa_tui.errors import SettingsError
+from pa_tui.text import printable
+
+if TYPE_CHECKING:
+    from pa_tui.batch import Job, Outcome
+    from pa_tui.config import Settings
+
+
+def process(
+    paths: Annotated[list[Path], typer.Argument(metavar="PATH...", help="Scans, or folders that hold scans.")],
+    config: ConfigOption = None,
+    assignments: SetOption = None,
+    out: OutOption = None,
+    method: MethodOption = None,
+    as_json: JsonOption = False,
+    reference: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="A dense scan, or its result, for PSNR and SSIM.")
+    ] = None,
+    sweep: Annotated[
+        str | None, typer.Option(metavar="SIZES", help="A run for each subset size, such as 400,448 or 60%,0.78.")
+    ] = None,
+    scheduler: Annotated[
+        str | None, typer.Option(metavar="ADDRESS", help="Spread the work over this Dask cluster.")
+    ] = None,
+) -> None:
+    """Process scans once, with no engine."""
+    from pa_tui.batch import Job
+    from pa_tui.config import find_config, load_settings, override
+
+    overrides = overrides_from(assignments, out, method)
+    if reference:
+        overrides["metrics.reference"] = str(reference.absolute())
+    settings = load_settings(find_config(config), overrides)
+    folder = (settings.output.folder or Path("results")).absolute()
+    settings = override(settings, {"output.folder": str(folder)})
+    _check_needs(settings)
+    variants = [{}] if sweep is None else _sweep(sweep, settings)
+    sources = _find(paths, settings)
+    jobs = [Job(source, settings, folder, overrides | variant) for source in sources for variant in variants]
+
+    if scheduler:
+        from pa_tui.cluster import run_jobs
+    failed = 0
+    for outcome in run_jobs(jobs, scheduler) if scheduler else _run_here(jobs):
+        failed += outcome.error is not None
+        typer.echo("\n".join(map(printable, _summary(outcome))), err=True)
+        if as_json:
+            typer.echo(json.dumps(asdict(outcome) | {"status": outcome.status}, default=str))
+    if len(jobs) > 1:
+        typer.echo(f"{len(jobs) - failed} done, {failed} failed", err=True)
+    raise typer.Exit(1 if failed else 0)
+
+
+def _check_needs(settings: "Settings") -> None:
+    """What would fail every scan alike is wrong usage."""
+    if settings.method == "pat-adn" and (settings.pat_adn.checkpoint or not settings.profiles):
+        from pa_tui.methods.pat_adn.catalog import find_checkpoint
+
+        find_checkpoint(settings)
+    if (reference := settings.metrics.reference) and not reference.exists():
+        raise SettingsError(f"The reference {reference} does not exist. Give a dense scan or its result file.")
+
+
+def _sweep(sizes: str, settings: "Settings") -> list[dict[str, Any]]:
+    from pa_tui.config import override
+    from pa_tui.config.zs_a2a import parse_subsets
+
+    if settings.method not in ("zs-a2a", "peel"):
+        raise SettingsError(f"{settings.method} has no subset size to sweep. Use --method zs-a2a or peel.")
+    variants = [{"zs_a2a.subset": size} for size in parse_subsets(sizes)]
+    for variant in variants:
+        override(settings, variant)
+    return variants
+
+
+def _find(paths: list[Path], settings: "Settings") -> list[Path]:
+    """A path that does not exist is kept, to fail as a scan of its own."""
+    from pa_tui.acquisition import find_scans
+
+    sources: dict[Path, None] = {}
+    reference = settings.metrics.reference and settings.metrics.reference.resolve()
+    for path in paths:
+        found = (
+            [scan for scan in find_scans(path, settings) if scan.resolve() != reference] if path.is_dir() else [path]
+        )
+        if not found:
+            raise SettingsError(f"{path} holds no scans. Name the files, or see docs/formats.md for what is read.")
+        sources |= dict.fromkeys(scan.absolute() for scan in found)
+    return list(sources)
+
+
+def _run_here(jobs: list["Job"]) -> Iterator["Outcome"]:
+    from rich.console import Console
+    from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
+
+    from pa_tui.batch import run_job
+    from pa_tui.device import choose_device
+
+    if notice := choose_device(jobs[0].settings.device).notice:
+        typer.echo(printable(notice), err=True)
+    console = Console(stderr=True)
+    label = TextColumn("{task.fields[name]}  {task.description:<11}", markup=False)
+    columns = label, BarColumn(), TaskProgressColumn(), TimeRemainingColumn()
+    for number, job in enumerate(jobs, 1):
+        with Progress(*columns, console=console, transient=True, disable=not console.is_terminal) as bar:
+            task = bar.add_task("", total=1, name=f"{number}/{len(jobs)} {printable(job.source.name)}")
+            outcome = run_job(job, lambda now: bar.update(task, completed=now.fraction, description=now.stage))  # noqa: B023
+        yield outcome
+
+
+def _summary(outcome: "Outcome") -> Iterator[str]:
+    if outcome.error is not None:
+        yield from f"failed  {outcome.error}".split("\n")
+        return
+    metrics, parts = outcome.metrics, []
+    if "subset" in metrics:
+        parts.append(f"subset {metrics['subset']}/{metrics['detectors']}")
+    for name, digits in (("cnr", 1), ("psnr", 1), ("ssim", 3)):
+        if values := [f"{value:.{digits}f}" for kind in ("ubp", "clean") if (value := metrics.get(name, {}).get(kind))]:
+            parts.append(f"{name.upper()} {' -> '.join(values)}")
+    parts.append("already done" if outcome.skipped else f"{outcome.seconds['total']:.2f} s")
+    yield f"done    {outcome.source.name}  {'  '.join(parts)}"
+    if "reference" in metrics:
+        yield f"        PSNR and SSIM: {metrics['reference']}"
+    yield from (f"        ! {flag}" for flag in outcome.flags)
+    yield f"        {outcome.result}"

@@ -1,0 +1,58 @@
+"""The PNG beside a run: its projections before and after, on one scale."""
+
+from collections.abc import Mapping
+from functools import cache
+
+import numpy as np
+from PIL import Image, ImageDraw, ImageFont
+
+from pa_tui.recon.grid import Grid
+
+LONGEST_SIDE = 384  # pixels; larger grids keep one pixel a voxel
+GAP, CAPTION = 8, 22
+
+
+def projections_picture(
+    projections: Mapping[str, Mapping[str, np.ndarray]], grid: Grid, method: str, title: str
+) -> Image.Image:
+    """A row for each view and a column for each kind. White is the direct image's peak, and black is zero."""
+    extent = dict(zip("xyz", grid.steps * grid.shape[::-1], strict=True))
+    pixel = max(min(grid.spacing, max(extent.values()) / LONGEST_SIDE), max(extent.values()) / 4096)
+    pixels = {axis: max(1, round(length / pixel)) for axis, length in extent.items()}
+    peak = max(float(image.max()) for image in projections["ubp"].values())
+    views = list(projections["ubp"])
+    column = max(240, *(pixels[view[0]] for view in views)) + GAP
+    height = sum(pixels[view[1]] + CAPTION for view in views) + 2 * CAPTION + GAP
+    picture = Image.new("L", (column * len(projections) + GAP, height), 32)
+    draw = ImageDraw.Draw(picture)
+    draw.text((GAP, 4), title, 255, _font())
+
+    top = CAPTION
+    for view in views:
+        for place, (kind, images) in enumerate(projections.items()):
+            left, name = GAP + place * column, "UBP" if kind == "ubp" else f"{method.upper()} (not quantitative)"
+            draw.text((left, top + 4), f"{name}  {view}{'' if grid.is_plane else ' MAP'}", 200, _font())
+            grey = np.clip(images[view] * (255 / peak if peak > 0 else 0), 0, 255).astype(np.uint8)
+            # y points up, and z down: depth under the probe.
+            upright = Image.fromarray(grey[::-1] if view[1] == "y" else grey)
+            picture.paste(
+                upright.resize((pixels[view[0]], pixels[view[1]]), Image.Resampling.BILINEAR), (left, top + CAPTION)
+            )
+        top += pixels[view[1]] + CAPTION
+
+    length = scale_bar_length(column * pixel / 3)
+    end = GAP + round(length / pixel)
+    draw.rectangle((GAP, top + 13, end - 1, top + 16), 255)
+    draw.text((end + GAP, top + 7), f"{length * 1e3:g} mm", 255, _font())
+    return picture
+
+
+def scale_bar_length(most: float) -> float:
+    """The longest round length (1, 2 or 5 times a power of ten) that fits."""
+    decade = 10 ** np.floor(np.log10(most))
+    return float(max(step * decade for step in (1, 2, 5) if step == 1 or step * decade <= most))
+
+
+@cache
+def _font() -> ImageFont.FreeTypeFont | ImageFont.ImageFont:
+    return ImageFont.load_default(13)

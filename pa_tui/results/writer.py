@@ -1,0 +1,143 @@
+"""Writing a run's file: image by image under a temporary name, then sealed and numbered."""
+
+import errno
+import json
+import os
+import shutil
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import h5py
+import numpy as np
+
+from pa_tui.acquisition import Acquisition
+from pa_tui.metrics.contrast import Regions
+from pa_tui.recon.grid import VIEWS
+from pa_tui.results.folders import partial_file, publish, run_files, run_number, scan_folder
+from pa_tui.results.notes import edit_notes
+from pa_tui.results.picture import projections_picture
+from pa_tui.results.reader import FORMAT, FORMAT_VERSION
+from pa_tui.text import printable
+
+DESCRIPTIONS = {
+    "ubp": "Direct image by universal back-projection. Take amplitudes and wavelength ratios from this one.",
+    "clean": "Artifacts removed, on the scale of /ubp. Not quantitative: cleaning dims faint structure most.",
+}
+
+
+class RunWriter:
+    def __init__(self, file: h5py.File, partial: Path, acquisition: Acquisition) -> None:
+        self._file, self._partial, self._source = file, partial, acquisition.source.resolve()
+        self._stacked = acquisition.stack_z is not None
+        self.grid = acquisition.layout.grid
+        if acquisition.stack_z is not None:
+            self.grid = replace(self.grid, z=acquisition.stack_z)
+        self._leading = (1 if self._stacked else acquisition.frames, len(acquisition.wavelengths_nm))
+        self._datasets: dict[str, h5py.Dataset] = {}
+        self.first: dict[str, dict[str, np.ndarray]] = {}  # the first image's projections, by kind and view
+
+    def put(
+        self, kind: str, place: tuple[int, int], image: np.ndarray | None, projections: Mapping[str, np.ndarray]
+    ) -> None:
+        """Add the (z, y, x) image of one (frame, wavelength), or only its projections."""
+        if image is not None:
+            where = (0, place[1], np.s_[place[0] : place[0] + 1]) if self._stacked else place
+            self._dataset(kind, self.grid.shape)[where] = image
+        if not self._stacked:
+            self._put_projections(kind, place, projections)
+
+    def finish_images(self) -> None:
+        """Project stacked frames, which are a volume only once they are all here."""
+        for kind in [kind for kind in DESCRIPTIONS if self._stacked and kind in self._datasets]:
+            for wavelength in range(self._leading[1]):
+                xy, xz, yz = np.full(self.grid.shape[1:], -np.inf, np.float32), [], []
+                for z in range(len(self.grid.z)):
+                    plane = self._datasets[kind][0, wavelength, z]
+                    np.maximum(xy, plane, out=xy)
+                    xz.append(plane.max(0))
+                    yz.append(plane.max(1))
+                views = dict(zip(VIEWS, (xy, np.array(xz), np.array(yz)), strict=True))
+                self._put_projections(kind, (0, wavelength), {view: views[view] for view in self.grid.views})
+
+    def first_volumes(self) -> dict[str, np.ndarray]:
+        return {kind: self._datasets[kind][0, 0] for kind in DESCRIPTIONS if kind in self._datasets}
+
+    def seal(
+        self,
+        settings: Mapping[str, Any],
+        metrics: Mapping[str, Any],
+        details: Mapping[str, Any],
+        arrays: Mapping[str, np.ndarray],
+        losses: Mapping[str, Sequence[float]],
+        regions: Regions,
+    ) -> Path:
+        """Close the file and give it the scan's next run number."""
+        file = self._file
+        for name, values in {**dict(zip("xyz", self.grid.axes, strict=True)), **arrays}.items():
+            file[name] = values
+        curves = file.create_group("losses", track_order=True)
+        for name, curve in losses.items():
+            curves[name] = np.asarray(curve, np.float32)
+        for kind in DESCRIPTIONS.keys() & self._datasets.keys():
+            file[kind].attrs["description"] = DESCRIPTIONS[kind]
+        file.attrs.update(
+            format=FORMAT,
+            format_version=FORMAT_VERSION,
+            # HDF5 text cannot hold a name that is not valid UTF-8; the JSON in `details` can.
+            source=str(self._source).encode(errors="backslashreplace").decode(),
+            settings=json.dumps(settings),
+            metrics=json.dumps(metrics),
+            details=json.dumps({"source": str(self._source), **details}),
+        )
+        file.close()
+
+        out = self._partial.parent
+        picture = projections_picture(self.first, self.grid, settings["method"], printable(self._source.name))
+        folder = scan_folder(out, self._source)
+        with edit_notes(folder) as notes:
+            notes.regions = notes.regions or regions
+        with edit_notes(folder) as notes, partial_file(out) as drawn:
+            # The notes may still speak of a run that was deleted; its number is not given out again.
+            names = [*(path.name for path in run_files(folder)), *notes.self_checks, notes.keeper or ""]
+            path = folder / f"run-{max(map(run_number, names)) + 1:03d}-{settings['method']}.h5"
+            picture.save(drawn, "PNG", compress_level=1)
+            publish(self._partial, path)
+            drawn.replace(path.with_suffix(".png"))
+        return path
+
+    def _put_projections(self, kind: str, place: tuple[int, int], projections: Mapping[str, np.ndarray]) -> None:
+        if place == (0, 0):
+            self.first[kind] = dict(projections)
+        if not self.grid.is_plane:
+            for view, image in projections.items():
+                self._dataset(f"projections/{kind}/{view}", image.shape)[place] = image
+
+    def _dataset(self, name: str, shape: tuple[int, ...]) -> h5py.Dataset:
+        if name not in self._datasets:
+            shape = (*self._leading, *shape)
+            self._reserve(4 * int(np.prod(shape)))
+            self._datasets[name] = self._file.create_dataset(name, shape, np.float32, fill_time="never")
+        return self._datasets[name]
+
+    def _reserve(self, size: int) -> None:
+        """Refuse a full disk now, and not after the last of 2,000 frames."""
+        if shutil.disk_usage(self._partial.parent).free < size + (1 << 20):
+            cause = (
+                f"{os.strerror(errno.ENOSPC)} for a result of {size / 1e6:.0f} MB. Free some, or choose another --out"
+            )
+            raise OSError(errno.ENOSPC, cause, str(self._partial.parent))
+
+
+@contextmanager
+def new_run(out: Path, acquisition: Acquisition) -> Iterator[RunWriter]:
+    """A writer that leaves nothing behind unless it is sealed."""
+    with partial_file(out) as partial:
+        file = h5py.File(partial, "w", locking=False)
+        try:
+            yield RunWriter(file, partial, acquisition)
+        finally:
+            with suppress(OSError, RuntimeError):  # on a full disk the close fails too, and would hide the cause
+                file.close()
