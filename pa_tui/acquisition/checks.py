@@ -6,7 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 
 SPIKE_SAMPLES = 48  # the laser's pick-up saturates the start of a healthy channel, and reaches a dead one too
-DEAD = 0.03  # of the typical channel's swing
+DEAD, WEAK = 0.03, 0.2  # of the typical channel's swing; a weak channel is dead if noise explains all of it
+NOISE_SWING = 40  # the most that noise alone swings, in units of `_noise`
 NOISY = 5  # times the typical channel's noise
 CLIPPED_SAMPLES = 5
 
@@ -27,6 +28,7 @@ class FrameCheck:
         return ~(self.dead | self.non_finite)
 
 
+@np.errstate(invalid="ignore", over="ignore")
 def check_frame(traces: np.ndarray) -> FrameCheck:
     """Check one frame, (wavelengths, detectors, samples). In an empty frame no channel counts as dead."""
     skip = min(SPIKE_SAMPLES, traces.shape[-1] // 16)
@@ -38,9 +40,10 @@ def check_frame(traces: np.ndarray) -> FrameCheck:
     for pulse, swing, top, bottom in zip(body, swings, high, low, strict=True):
         live = swing > 0
         if live.any():
-            typical = np.median(swing[live])
-            dead |= swing < DEAD * typical
-            noisy |= _noisy(pulse, live, typical)
+            noise = _noise(pulse)
+            typical, floor = np.median(swing[live]), np.median(noise[live])
+            dead |= swing < np.clip(NOISE_SWING * floor, DEAD * typical, WEAK * typical)
+            noisy |= noise > max(NOISY * floor, 0.005 * typical)
             clipped |= _clipped(pulse, top, swing) | _clipped(pulse, bottom, swing)
     non_finite, silent = ~finite.all(0), ~swings.any(1)
     healthy = ~(dead | non_finite)
@@ -64,13 +67,11 @@ def describe(checks: Sequence[FrameCheck], channels: np.ndarray | None = None) -
     return flags
 
 
-def _noisy(pulse: np.ndarray, live: np.ndarray, typical_swing: float) -> np.ndarray:
+def _noise(pulse: np.ndarray) -> np.ndarray:
     """Signals are brief and noise is everywhere, so the lower quartile of the steps between samples measures noise."""
     stride = max(1, pulse.shape[1] // 96)
-    with np.errstate(invalid="ignore", over="ignore"):
-        steps = np.abs(pulse[:, 2::stride] - pulse[:, :-2:stride])
-    noise = np.sort(steps)[:, steps.shape[1] // 4]
-    return noise > max(NOISY * np.median(noise[live]), 0.005 * typical_swing)
+    steps = np.abs(pulse[:, 2::stride] - pulse[:, :-2:stride])
+    return np.sort(steps)[:, steps.shape[1] // 4]
 
 
 def _clipped(pulse: np.ndarray, rail: np.ndarray, swing: np.ndarray) -> np.ndarray:

@@ -92,12 +92,9 @@ def _from_text(path: Path) -> tuple[np.ndarray, str | None]:
         zeros = np.zeros(len(table))
         table = np.stack([table[:, columns[axis]] if axis in columns else zeros for axis in "xyz"], 1)
     else:  # spreadsheets and pandas number the rows and the columns
-        if table.shape[1] == 4 < len(table) and _counts(table[:, 0]):
+        table = table.T if len(table) <= 4 < table.shape[1] else table
+        if table.shape[1] == 4 < len(table) and (np.diff(table[1:, 0]) == 1).all():
             table = table[:, 1:]
-        if (len(table) == 4 < table.shape[1] and _counts(table[0])) or (not header and table[0].tolist() == [0, 1, 2]):
+        if table[0].tolist() == [0, 1, 2]:
             table = table[1:]
     return table, next(iter(units), None)
-
-
-def _counts(values: np.ndarray) -> bool:
-    return values[0] in (0, 1) and bool((np.diff(values) == 1).all())

@@ -29,6 +29,8 @@ def derive_fov(positions: np.ndarray, surface: Surface, reach: tuple[float, floa
         low, high = (low + high) / 2 - 0.3 * (high - low), (low + high) / 2 + 0.3 * (high - low)
     else:
         inside, share = (0.7, 0.35) if surface.kind == "curve" else (0.5, 0.2)
+        if surface.kind == "curve" and np.linalg.norm(positions.mean(0) - surface.centre) > 0.6 * surface.radius:
+            share = 0.5  # half a ring or less is a handheld probe, whose subject is wider than a mouse
         half = np.full(3, min(inside * surface.radius, max(0.0125, share * surface.radius)))
         if surface.kind == "curve":
             half[np.abs(surface.basis[2]) > 0.999] = 0

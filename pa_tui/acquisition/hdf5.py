@@ -17,21 +17,21 @@ MAX_METADATA_VALUES = 2**25
 @contextmanager
 def open_hdf5(path: Path) -> Iterator[h5py.File]:
     # Given a Python file, HDF5 takes no lock whatever the environment says, and cannot open a linked file.
-    with path.open("rb") as stream, h5py.File(stream, "r") as file:
+    with path.open("rb", buffering=2**18) as stream, h5py.File(stream, "r") as file:
         yield file
 
 
 def member(group: h5py.Group, *names: str) -> h5py.Group | h5py.Dataset | None:
     """The first of these paths that exists."""
     for name in names:
-        found = group
+        found = group.file if name.startswith("/") else group
         for part in name.strip("/").split("/"):
             link = found.get(part, getlink=True) if isinstance(found, h5py.Group) else None
             if link is None:
                 break
             if isinstance(link, h5py.ExternalLink):
                 raise outside(name)
-            found = found[part]
+            found = member(found, link.path) if isinstance(link, h5py.SoftLink) else found[part]
         else:
             if isinstance(found, h5py.Dataset) and (found.is_virtual or found.external):
                 raise outside(name)

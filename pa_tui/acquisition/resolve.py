@@ -115,7 +115,8 @@ def _require_basics(recording: Recording, settings: Settings) -> None:
     if recording.positions is None and not (settings.array.shape or settings.array.positions):
         missing["geometry"] = "array.shape with array.radius_mm or array.pitch_mm, or array.positions with array.unit"
     if missing:
-        raise ScanError(f"it has no {' and no '.join(missing)}. Set {', and '.join(missing.values())}.")
+        shape = " x ".join(map(str, recording.data.listed_shape))
+        raise ScanError(f"no {' and no '.join(missing)} for its {shape} values. Set {'; and '.join(missing.values())}.")
 
 
 def _mapped_channels(given: InputSettings, recorded: int) -> np.ndarray:

@@ -33,7 +33,7 @@ def facts(scan: Acquisition) -> list[Fact]:
         frames += f", stacked from z = {scan.stack_z[0] * 1e3:g} to {scan.stack_z[-1] * 1e3:g} mm"
     rows = [
         ("format", scan.format, scan.format),
-        ("axes", " x ".join(f"{length} {name}" for name, length in axes), axes),
+        ("axes", ", ".join(f"{name} {length}" for name, length in axes), axes),
         ("frames", frames, scan.frames),
         ("wavelengths", f"{', '.join(colours)} nm" if colours else str(len(scan.wavelengths_nm)), scan.wavelengths_nm),
         ("sampling_rate", f"{rate:g} MHz", rate),

@@ -123,8 +123,8 @@ def _lattice_cells(points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         normals[part] = np.cross(offsets[:, 0], offsets[np.arange(len(offsets)), across.argmax(1)])
         areas[part] = np.where(found, np.linalg.norm(normals[part], axis=1), distances[:, 0] * distances[:, -1])
         nearest.append(indices[:, :4])
-    low, high = np.quantile(areas, [0.02, 0.98])
-    if high < 1.3 * low:
+    low, high = np.quantile(areas, [0.05, 0.95])
+    if high < (1.4 if len(points) > 64 else 2.5) * low:  # few points cannot lie on a regular lattice
         return normals, np.ones(len(points))
     return normals, (areas + areas[np.concatenate(nearest)].mean(1)) / 2  # steadier on scattered points
 

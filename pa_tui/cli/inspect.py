@@ -64,7 +64,7 @@ def _understand(source: Path, settings: "Settings") -> tuple[dict[str, Any], lis
     record = {"source": str(source.absolute()), "error": None, "profile": profile, "flags": flags}
     record |= {fact.key: {"value": fact.value, "origin": fact.origin} for fact in known}
     rows = (
-        f"  {LABELS.get(fact.key, fact.key.replace('_', ' ')):<16}{fact.text:<46} {ORIGINS[fact.origin]}"
+        f"  {LABELS.get(fact.key, fact.key.replace('_', ' ')):<16}{ORIGINS[fact.origin]:<16}{fact.text}"
         for fact in known
     )
     title = f"{source}" + (f"  (profile {profile})" if profile else "")

@@ -19,7 +19,9 @@ METHODS: tuple[Method, ...] = get_args(Method)
 class MetricsSettings(Section):
     self_check: int = Field(4, ge=0, description="Keep every n-th detector for the self-check; 0 turns it off.")
     reference: Path | None = Field(
-        None, description="A dense scan of the same object, or its result file, to score PSNR and SSIM against."
+        None,
+        examples=["dense.hdf5"],
+        description="A dense scan of the same object, or its result file, to score PSNR and SSIM against.",
     )
 
 
