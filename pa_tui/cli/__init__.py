@@ -4,6 +4,8 @@ import sys
 
 import typer
 
+from pa_tui.cli.demo import demo
+from pa_tui.cli.engine import serve, status, stop, watch
 from pa_tui.cli.export import export
 from pa_tui.cli.inspect import init, inspect
 from pa_tui.cli.process import process
@@ -20,11 +22,18 @@ app = typer.Typer(
 )
 
 
-@app.callback()
-def _commands() -> None:
+@app.callback(invoke_without_command=True)
+def _commands(context: typer.Context) -> None:
     """With no command, watch the configured folder."""
+    if context.invoked_subcommand is None:
+        watch()
 
 
+app.command()(demo)
+app.command()(watch)
+app.command()(serve)
+app.command()(status)
+app.command()(stop)
 app.command()(inspect)
 app.command()(process)
 app.command()(export)

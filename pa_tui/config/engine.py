@@ -9,7 +9,7 @@ from pa_tui.config.base import Section
 
 
 class WatchSettings(Section):
-    folder: Path | None = Field(None, description="Where scans arrive.")
+    folder: Path | None = Field(None, description="Where scans arrive.", examples=["/data/scanner"])
     backlog: int = Field(
         20,
         ge=0,
@@ -26,7 +26,9 @@ class WatchSettings(Section):
 
 class OutputSettings(Section):
     folder: Path | None = Field(
-        None, description="Where results go. Unset: <hot folder>-results beside it, or ./results for `process`."
+        None,
+        description="Where results go. Unset: <hot folder>-results beside it, or ./results for `process`.",
+        examples=["/data/results"],
     )
     min_free_gb: float = Field(
         1.0, ge=0, description="The engine holds its queue while the results disk has less free."
@@ -51,4 +53,5 @@ class EngineSettings(Section):
         None,
         description="A local folder through which the accounts that can write to it share one engine. "
         "Unset: private, in the user's state directory.",
+        examples=["/var/lib/pa-tui"],
     )

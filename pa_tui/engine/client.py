@@ -17,6 +17,8 @@ from typing import TYPE_CHECKING, Any
 from pydantic_core import to_jsonable_python
 
 from pa_tui.config import Settings, override
+from pa_tui.config.keys import flatten, known_key
+from pa_tui.config.load import NOT_PER_SCAN
 from pa_tui.engine import lock
 from pa_tui.engine.database import SCHEMA_VERSION, Database
 from pa_tui.engine.model import Changes, Run, Scan, State, Status, WorkerStatus
@@ -33,7 +35,6 @@ Overrides = Mapping[str, Any]
 """Settings by dotted key, such as {"method": "peel", "zs_a2a.subset": 640}."""
 
 SILENT_AFTER_S = 10
-ENGINE_ONLY = ("watch", "output", "engine", "device")
 
 
 class Client:
@@ -233,7 +234,7 @@ class Client:
 
 def check_overrides(settings: Settings, overrides: Overrides) -> None:
     """A viewer may change how scans are processed, but not where the engine writes or what it runs."""
-    if refused := [key for key in overrides if key.partition(".")[0] in ENGINE_ONLY]:
+    if refused := [key for key, _ in flatten(overrides) if known_key(key).partition(".")[0] in NOT_PER_SCAN]:
         raise SettingsError(f"{refused[0]} cannot be set from a viewer. Change it in the configuration file.")
     override(settings, overrides)
 

@@ -108,6 +108,7 @@ class Status:
     heartbeat: float = 0.0
     results: str = ""
     config: str | None = None
+    listed: bool = False  # it has been through the hot folder once
     paused: bool = False
     folder_problem: str | None = None  # an outage of the hot folder
     hold: str | None = None  # why no run can start, such as a full disk
@@ -118,3 +119,10 @@ class Status:
     counts: dict[str, int] = field(default_factory=dict)  # scans by state
     queue: int = 0  # runs that are queued or waiting
     settings_version: int = 0  # changes with `Client.settings`
+
+    @property
+    def problems(self) -> list[str]:
+        """What needs a person's attention."""
+        if not self.responding:
+            return ["The engine does not respond." if self.alive else "The engine is not running."]
+        return [problem for problem in (self.folder_problem, self.hold, self.config_error) if problem]

@@ -7,7 +7,7 @@ because a worker's news may cross an operator's request.
 import json
 import os
 import time
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -80,16 +80,19 @@ class Store(Database):
         with self._changing(scan_id):
             self._update("scans", scan_id, columns)
 
-    def settle(self, scan_id: int, signature: str, priority: Priority | None) -> None:
+    def settle(self, scan_id: int, signature: str, priority: Priority | None, when: float) -> None:
         """The file holds still. Unless it is as it was, or `priority` is None, look at it."""
         with self._changing(scan_id):
             changed = self.value("SELECT signature IS NOT ? FROM scans WHERE id = ?", signature, scan_id)
             self._update("scans", scan_id, {"signature": signature, "arriving": None, "missing": False})
             if changed and priority is not None:
-                self.take_in(scan_id, priority)
+                self.take_in(scan_id, priority, when)
 
-    def take_in(self, scan_id: int, priority: Priority) -> None:
-        """Give the scan a fresh automatic run. One that is running is followed by another when it ends."""
+    def take_in(self, scan_id: int, priority: Priority, when: float) -> None:
+        """Give the scan a fresh automatic run, ahead of those for files from before `when`.
+
+        One that is running is followed by another when it ends.
+        """
         with self._changing(scan_id):
             runs = self.runs(scan_id)
             for run in runs:
@@ -99,16 +102,15 @@ class Store(Database):
                     priority = min(priority, run["priority"]) if run["state"] in AT_WORK else priority
                     self.execute("DELETE FROM runs WHERE id = ?", run["id"])
             processed = any(run["state"] == State.DONE for run in runs)
-            arrived = self.value("SELECT arrived FROM scans WHERE id = ?", scan_id)
             flags = {"automatic": True, "if_changed": processed, "hidden": processed}
-            self._add_run(scan_id, state=State.QUEUED, priority=priority, rank=-arrived, **flags)
+            self._add_run(scan_id, state=State.QUEUED, priority=priority, rank=-when, **flags)
 
     def ask(self, scan_id: int, overrides: Mapping[str, Any]) -> int:
         with self._changing(scan_id):
             columns = {"priority": Priority.ASKED, "rank": time.time(), "overrides": json.dumps(overrides)}
             return self._add_run(scan_id, state=State.QUEUED, **columns)
 
-    def edit_run(self, run_id: int, states: Iterable[State] = State, **columns: Any) -> bool:
+    def edit_run(self, run_id: int, states: Collection[State] = tuple(State), **columns: Any) -> bool:
         """Change a run that is in one of those states, and say whether it was."""
         run = self.run(run_id)
         if run is None or run["state"] not in states:
@@ -144,8 +146,8 @@ class Store(Database):
         """An `if_changed` run found new data, which supersedes the results so far."""
         if (run := self.run(run_id)) and run["state"] in AT_WORK:
             with self._changing(run["scan_id"]):
-                self._update("runs", run_id, {"hidden": False})
-                self._update("scans", run["scan_id"], {"fingerprint": fingerprint})
+                self._update("runs", run_id, {"hidden": False, "priority": min(run["priority"], Priority.NEW)})
+                self._update("scans", run["scan_id"], {"fingerprint": fingerprint, "arrived": time.time()})
 
     def data_unchanged(self, run_id: int) -> None:
         with self._ending(run_id, AT_WORK) as run:
@@ -181,6 +183,15 @@ class Store(Database):
         for (run_id,) in self.rows("SELECT id FROM runs WHERE state = 'waiting' AND not_before <= ?", now):
             self.edit_run(run_id, state=State.QUEUED)
 
+    def forget(self, run_id: int) -> None:
+        """Its result file was deleted."""
+        if run := self.run(run_id):
+            with self._changing(run["scan_id"]):
+                self.execute("DELETE FROM runs WHERE id = ?", run_id)
+
+    def answer(self, probe_id: int, error: str | None, arrays: bytes | None = None) -> None:
+        self._update("probes", probe_id, {"answered": True, "error": error, "arrays": arrays})
+
     def finish(self, scan_id: int, record: Record, run_id: int | None = None) -> None:
         """A result is on disk, whatever was asked since. Without a run, it was found there."""
         path = os.fsencode(record.path)
@@ -205,7 +216,7 @@ class Store(Database):
                 self.execute("DELETE FROM previews WHERE run_id = ? AND kind != 'ubp'", run_id)
 
     @contextmanager
-    def _ending(self, run_id: int | None, states: Iterable[State]) -> Iterator[Row | None]:
+    def _ending(self, run_id: int | None, states: Collection[State]) -> Iterator[Row | None]:
         """Gives the run, if it is in one of those states. A file that changed under it is then looked at again."""
         run = self.run(run_id) if run_id else None
         if run is None or run["state"] not in states:
@@ -215,7 +226,7 @@ class Store(Database):
             yield run
             signature = self.value("SELECT signature FROM scans WHERE id = ?", run["scan_id"])
             if run["automatic"] and run["signature"] not in (None, signature):
-                self.take_in(run["scan_id"], Priority(min(run["priority"], Priority.NEW)))
+                self.take_in(run["scan_id"], Priority(min(run["priority"], Priority.NEW)), time.time())
 
     @contextmanager
     def _changing(self, scan_id: int) -> Iterator[None]:

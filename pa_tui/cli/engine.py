@@ -1,0 +1,152 @@
+"""`watch`, `serve`, `status` and `stop`."""
+
+import json
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import asdict
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from pa_tui.cli.options import ConfigOption, JsonOption, MethodOption, OutOption, SetOption, overrides_from
+from pa_tui.errors import PaTuiError, SettingsError
+from pa_tui.text import printable
+
+if TYPE_CHECKING:
+    from pa_tui.engine.client import Client
+    from pa_tui.engine.configuration import Configuration
+    from pa_tui.engine.model import Status
+
+FolderArgument = Annotated[Path | None, typer.Argument(metavar="[DIR]", help="The hot folder. Default: watch.folder.")]
+AsciiOption = Annotated[bool, typer.Option("--ascii", help="Draw with ASCII characters only.")]
+
+STOP_LIMIT_S = 30
+
+
+def watch(
+    folder: FolderArgument = None,
+    config: ConfigOption = None,
+    assignments: SetOption = None,
+    out: OutOption = None,
+    method: MethodOption = None,
+    ascii_only: AsciiOption = False,
+) -> None:
+    """Show a hot folder's scans, starting its engine if need be. The engine goes on after you leave."""
+    from pa_tui.engine.launch import attach
+
+    configuration = _configuration(folder, config, assignments, out, method)
+    require_terminal("To run the engine alone, use pa-tui serve.")
+    client = attach(configuration)
+
+    from pa_tui.ui import run_viewer
+
+    run_viewer(client, ascii_only=ascii_only)
+    if sys.stdout.isatty() and client.status().alive:  # after a hang-up it is not
+        typer.echo(f"The engine goes on watching {printable(client.folder)}. `pa-tui stop` with that folder ends it.")
+
+
+def serve(
+    folder: FolderArgument = None,
+    config: ConfigOption = None,
+    assignments: SetOption = None,
+    out: OutOption = None,
+    method: MethodOption = None,
+) -> None:
+    """Run a hot folder's engine in the foreground, as for systemd."""
+    from pa_tui.engine import service
+
+    service.serve(_configuration(folder, config, assignments, out, method), echo=True)
+
+
+def status(
+    folder: FolderArgument = None,
+    config: ConfigOption = None,
+    assignments: SetOption = None,
+    out: OutOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Report on a hot folder's engine. Exits with 1 if it is not running."""
+    client = _client(folder, config, assignments, out)
+    state = client.status()
+    if as_json:
+        about = {"folder": str(client.folder), "healthy": not state.problems, "problems": state.problems}
+        typer.echo(json.dumps(about | asdict(state) | {"log": str(client.place.log)}))
+    else:
+        for name, value in _describe(client, state):
+            typer.echo(f"{name:<9}{printable(value)}")
+    raise typer.Exit(0 if state.alive else 1)
+
+
+def stop(
+    folder: FolderArgument = None, config: ConfigOption = None, assignments: SetOption = None, out: OutOption = None
+) -> None:
+    """Stop a hot folder's engine. Unfinished runs start again when it does."""
+    client = _client(folder, config, assignments, out)
+    if not client.status().alive:
+        typer.echo(f"No engine is watching {printable(client.folder)}.")
+        return
+    stop_engine(client)
+    typer.echo(f"Stopped watching {printable(client.folder)}.")
+
+
+def stop_engine(client: "Client") -> None:
+    """Asks again each second, since an engine that is still starting has no store yet."""
+    for tenth in range(10 * STOP_LIMIT_S):
+        if not (state := client.status()).alive:
+            return
+        if tenth % 10 == 0:
+            with suppress(PaTuiError):
+                client.stop_engine()
+        time.sleep(0.1)
+    raise PaTuiError(f"The engine has not stopped in {STOP_LIMIT_S} s. It is safe to end it with: kill -9 {state.pid}")
+
+
+def require_terminal(remedy: str) -> None:
+    if not (sys.stdin.isatty() and sys.stdout.isatty()):
+        raise SettingsError(f"This needs a terminal (over SSH: ssh -t). {remedy}")
+
+
+def _configuration(
+    folder: Path | None, config: Path | None, assignments: list[str] | None, out: Path | None, method: str | None = None
+) -> "Configuration":
+    from pa_tui.engine.configuration import Configuration
+
+    named = {"watch.folder": str(folder.absolute())} if folder else {}
+    return Configuration(config, overrides_from(assignments, out, method) | named)
+
+
+def _client(folder: Path | None, config: Path | None, assignments: list[str] | None, out: Path | None) -> "Client":
+    """A broken configuration must not hide the engine that is carrying on without it."""
+    from pa_tui.config import load_settings
+    from pa_tui.engine.client import Client
+    from pa_tui.engine.place import Place
+
+    try:
+        return Client(_configuration(folder, config, assignments, out).place)
+    except SettingsError:
+        if folder:
+            client = Client(Place.of(load_settings(None, overrides_from(assignments) | {"watch.folder": str(folder)})))
+            if client.status().alive:
+                return client
+        raise
+
+
+def _describe(client: "Client", state: "Status") -> Iterator[tuple[str, object]]:
+    yield "folder", client.folder
+    since = time.strftime("%Y-%m-%d %H:%M", time.localtime(state.started))
+    running = f"{'paused' if state.paused else 'running'}, pid {state.pid}, since {since}"
+    yield "engine", running if state.alive else "not running; start it with pa-tui watch or pa-tui serve"
+    if state.results:
+        free = f" ({state.free_bytes / 1e9:,.0f} GB free)" if state.alive and state.free_bytes is not None else ""
+        yield "results", state.results + free
+        yield "scans", ", ".join(f"{count:,} {name}" for name, count in sorted(state.counts.items())) or "none yet"
+        yield "log", client.place.log
+    for worker in state.workers:
+        doing = "starting" if not worker.ready else "busy" if worker.busy else "idle"
+        yield "worker", f"{worker.device}, {doing}, {worker.memory / 1e9:.1f} GB, pid {worker.pid}"
+    if state.alive:
+        yield from (("problem", problem) for problem in state.problems)
+        yield from (("notice", text) for text in (state.notice, *(each.notice for each in state.workers)) if text)

@@ -1,0 +1,91 @@
+"""Whether results can be written."""
+
+import logging
+import os
+import shutil
+import time
+from pathlib import Path
+
+from pa_tui.engine.lock import Lock, LockedError
+from pa_tui.engine.place import EngineError, Place
+from pa_tui.engine.store import Store
+
+log = logging.getLogger(__name__)
+
+LOCK = ".pa-tui.lock"
+LONGEST_BACKOFF_S = 30
+
+
+class ResultsDisk:
+    def __init__(self, place: Place, store: Store) -> None:
+        self.free: int | None = None
+        self.reachable = False  # what it lists is the truth, though it may be full
+        self.problem: str | None = None
+        self._folder = place.results
+        self._store = store
+        self._lock = Lock(place.results / LOCK, place.folder)
+        self._reconciled = False
+        self._refusal = 0.0, 0.0, ""  # until when, for how long, and why
+
+    def open(self, required: bool) -> None:
+        """Without a store to go by, the engine cannot begin before it has seen the results folder."""
+        try:
+            self._reach(wait=1)
+        except OSError as error:
+            if required:
+                cause = f"Cannot write to {self._folder}: {error.strerror or error}."
+                raise EngineError(f"{cause} Name another results folder with --out or output.folder.") from None
+
+    def check(self, min_free_gb: float) -> bool:
+        """Says whether the store should be compared with the folder: at the start, and after any absence."""
+        before = self.problem
+        try:
+            self._reach()
+            self.problem = self._lack_of_room(min_free_gb)
+        except (OSError, LockedError) as error:
+            self.reachable = self._reconciled = False
+            self.problem = f"Cannot write to {self._folder}: {getattr(error, 'strerror', None) or error}"
+        if (self.problem is None) != (before is None):
+            log.warning("%s", f"Holding the queue. {self.problem}" if self.problem else "Results can be written again")
+        due = self.reachable and not self._reconciled
+        self._reconciled = self.reachable
+        return due
+
+    def refused(self, cause: str) -> None:
+        """A write failed although the disk looked fine, as under a quota. Try again, less and less often."""
+        until, wait, _ = self._refusal
+        wait = min(2 * wait, LONGEST_BACKOFF_S) if time.monotonic() < until + 10 * LONGEST_BACKOFF_S else 0
+        self.problem = f"Cannot write to {self._folder}: {cause}"
+        self._refusal = time.monotonic() + max(wait, 2), max(wait, 2), self.problem
+
+    def is_there(self) -> bool:
+        return (self._folder / LOCK).exists()
+
+    def close(self) -> None:
+        self._lock.release()
+
+    def _reach(self, wait: float = 0) -> None:
+        if not self.is_there():
+            self._reconciled = False
+            # Files written to a bare mount point would vanish under the disk when it returns.
+            if (mount := self._store.get("mount")) and not os.path.ismount(mount):
+                raise OSError(f"{mount} is no longer mounted")
+            self._folder.mkdir(parents=True, exist_ok=True)
+        self._lock.hold(wait)
+        self.free = shutil.disk_usage(self._folder).free
+        if not self.reachable:
+            self._store.set("mount", str(_mount_point(self._folder)))
+        self.reachable = True
+
+    def _lack_of_room(self, min_free_gb: float) -> str | None:
+        if time.monotonic() < self._refusal[0]:
+            return self._refusal[2]
+        if not os.access(self._folder, os.W_OK):
+            return f"{self._folder} is read-only."
+        if self.free is not None and self.free < min_free_gb * 1e9:
+            return f"Only {self.free / 1e9:.1f} GB is free in {self._folder}, below output.min_free_gb. Make room."
+        return None
+
+
+def _mount_point(folder: Path) -> Path:
+    return next(path for path in (folder, *folder.parents) if os.path.ismount(path))

@@ -1,0 +1,101 @@
+"""From what the watcher sees to scans and runs in the store."""
+
+import logging
+import os
+import time
+
+from pa_tui.engine.ledger import Ledger
+from pa_tui.engine.model import Priority, State
+from pa_tui.engine.store import Store
+from pa_tui.engine.tree import Stamp
+from pa_tui.engine.watcher import Arriving, Gone, Listing, Settled, Sighting, Watcher
+
+log = logging.getLogger(__name__)
+
+
+class Intake:
+    def __init__(self, store: Store, ledger: Ledger) -> None:
+        self.has_listed = False
+        self._store = store
+        self._ledger = ledger
+        self._backlog: set[str] = set()
+        self._listed: set[str] = set()  # news in the last listing, and not yet settled
+        self._deferred: dict[str, Settled | Gone] = {}  # there may be thousands, so a live arrival goes first
+
+    def hear(self, watcher: Watcher, sighting: Sighting) -> None:
+        if isinstance(sighting, Listing):
+            watcher.await_settling(self._compare(sighting.scans, watcher.settings.watch.backlog))
+            self.has_listed = True
+            return
+        self._deferred.pop(sighting.name, None)
+        if isinstance(sighting, Arriving):
+            self._store.edit_scan(
+                self._store.add_scan(sighting.name, time.time()), arriving=sighting.note, missing=False
+            )
+        elif sighting.name in self._listed:
+            self._listed.remove(sighting.name)
+            self._deferred[sighting.name] = sighting
+        else:
+            self._apply(sighting, live=True)
+
+    def catch_up(self) -> bool:
+        """Take one deferred step, and say whether there was one."""
+        if not self._deferred:
+            return False
+        self._apply(self._deferred.pop(next(iter(self._deferred))), live=False)
+        return True
+
+    def _compare(self, found: dict[str, Stamp], backlog: int) -> list[str]:
+        """The names whose state differs from the store's, newest first."""
+        store = self._store
+        newest = sorted(found, key=lambda name: (found[name].modified, name), reverse=True)
+        with store.transaction():
+            if not store.get("listed"):
+                old = self._ledger.read_roster()
+                if old is None:
+                    old = {name: str(found[name]) for name in newest[backlog:]}
+                    self._ledger.write_roster(old)
+                    self._backlog = set(newest[:backlog])
+                    log.info("First watch: %d scans to process, %d only listed", len(self._backlog), len(old))
+                store.add_scans((name, old[name], found[name].written) for name in reversed(newest) if name in old)
+                store.add_scans(
+                    (name, text, Stamp.parse(text).written) for name, text in old.items() if name not in found
+                )
+                store.set("listed", True)
+            rows = store.rows("SELECT name, signature, arriving IS NULL AND NOT missing, missing FROM scans")
+            known = {os.fsdecode(name): signature if steady else None for name, signature, steady, _ in rows}
+            store.add_scans((name, None, found[name].written) for name in reversed(newest) if name not in known)
+        news = [name for name in newest if known.get(name) != str(found[name])]
+        news += [name for row in rows if not row["missing"] and (name := os.fsdecode(row["name"])) not in found]
+        self._listed = set(news)
+        self._deferred.clear()
+        return news
+
+    def _apply(self, sighting: Settled | Gone, live: bool) -> None:
+        if (scan := self._store.scan_named(sighting.name)) is None:
+            return
+        if isinstance(sighting, Gone):
+            self._store.edit_scan(scan["id"], missing=True, arriving=None)
+            return
+        stamp, before = sighting.stamp, scan["signature"] and Stamp.parse(scan["signature"])
+        with self._store.transaction():
+            if stamp != before:
+                self._ledger.adopt(scan["id"])
+            priority = self._priority(scan["id"], stamp, before)
+            if priority is not None and sighting.name in self._backlog:
+                self._backlog.remove(sighting.name)
+                priority = max(priority, Priority.BACKLOG)
+            self._store.settle(scan["id"], str(stamp), priority, time.time() if live else stamp.written)
+            self._ledger.review(scan["id"])
+
+    def _priority(self, scan_id: int, stamp: Stamp, before: Stamp | None) -> Priority | None:
+        """A file that was only touched, as by a chmod, or that is older than its result, can wait."""
+        runs = self._store.runs(scan_id)
+        made = max((run["created"] for run in runs if run["state"] == State.DONE), default=None)
+        if before is None:
+            return Priority.CHORE if made and made > stamp.touched / 1e9 else Priority.NEW
+        if stamp.is_rewritten(before):
+            return Priority.NEW
+        if made:
+            return Priority.CHORE
+        return Priority.NEW if any(run["state"] != State.CANCELLED for run in runs) else None

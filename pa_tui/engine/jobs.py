@@ -1,0 +1,116 @@
+"""What a worker does for each kind of job, and what its failures mean."""
+
+import errno
+import traceback
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+
+from pa_tui import pipeline, probes, results
+from pa_tui.acquisition import fingerprint, open_scan
+from pa_tui.engine import zeros
+from pa_tui.engine.arrays import pack
+from pa_tui.engine.messages import Ended, Job, Kind, NewData, News, Outcome
+from pa_tui.engine.tree import Stamp
+from pa_tui.errors import Cancelled, IncompleteScanError, PaTuiError, ResultError, ScanError
+from pa_tui.progress import Progress, Report
+from pa_tui.self_check import self_check
+
+NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EROFS, errno.EFBIG)
+
+
+class _Seen(Exception):
+    """A glance has what it came for."""
+
+
+def do(job: Job, device: str, report: Report, send: Callable[[News], None]) -> Ended:
+    if job.result:
+        self_check(job.result, report, device)
+        return Ended(job.number, Outcome.DONE)
+    base = job.settings.model_copy(update={"device": device})
+    settings = results.resolve_settings(base, job.source, job.out, job.overrides)
+    if job.kind == Kind.PROBE:
+        arrays = probes.run_probe(job.probe, job.source, settings, job.arguments, report)
+        return Ended(job.number, Outcome.DONE, arrays=pack(arrays))
+
+    if _is_disturbed(job):
+        raise IncompleteScanError("changed or gone")
+    acquisition = open_scan(job.source, settings, weigh=False)
+    padded = zeros.ends_in_zeros(acquisition)
+    if job.if_changed:
+        data = fingerprint(acquisition)
+        if data == _latest_fingerprint(results.scan_folder(job.out, job.source)):
+            return Ended(job.number, Outcome.UNCHANGED)
+        if job.accept_zeros or not padded:
+            send(NewData(job.number, data))
+    del acquisition
+
+    wait = padded and not job.accept_zeros
+    if job.kind == Kind.RUN and not wait:
+        flags = [zeros.FLAG] if padded else []
+        run = pipeline.process(job.source, base, job.out, _guarded(job, report), overrides=job.overrides, flags=flags)
+        return Ended(job.number, Outcome.DONE, result=run.path)
+    with suppress(_Seen):
+        pipeline.process(job.source, base, job.out, _until_preview(report), overrides=job.overrides | {"method": "ubp"})
+    if wait:
+        return Ended(job.number, Outcome.ENDS_IN_ZEROS, "ends in zeros: waiting in case it is still being written")
+    return Ended(job.number, Outcome.DONE)
+
+
+def explain(job: Job, error: Exception) -> Ended:
+    if isinstance(error, Cancelled):
+        return Ended(job.number, Outcome.CANCELLED)
+    if _is_disturbed(job):
+        return Ended(job.number, Outcome.DISTURBED, f"{job.source.name}: changed or went away while it was read.")
+    log = "".join(traceback.format_exception(error))
+    if isinstance(error, ScanError):
+        outcome = Outcome.INCOMPLETE if isinstance(error, IncompleteScanError) else Outcome.UNREADABLE
+        return Ended(job.number, outcome, str(error), log)
+    if isinstance(error, PaTuiError):
+        return Ended(job.number, Outcome.FAILED, str(error), log)
+    if _is_the_disks_fault(error, job.out):
+        return Ended(job.number, Outcome.NO_ROOM, str(error), log)
+    cause = "out of memory. Choose a coarser grid" if isinstance(error, MemoryError) else f"unexpected {error!r}"
+    return Ended(job.number, Outcome.FAILED, f"{job.source.name}: {cause}. See the log.", log)
+
+
+def _guarded(job: Job, report: Report) -> Report:
+    """The pipeline notices changes from when it opens the scan. This covers the moments since it was checked here."""
+
+    def checked(progress: Progress) -> None:
+        if progress.preview and progress.preview.kind == "ubp" and _is_disturbed(job):
+            raise IncompleteScanError("changed or gone")
+        report(progress)
+
+    return checked
+
+
+def _until_preview(report: Report) -> Report:
+    def stopping(progress: Progress) -> None:
+        report(progress)
+        if progress.preview:
+            raise _Seen
+
+    return stopping
+
+
+def _is_disturbed(job: Job) -> bool:
+    try:
+        stamp = str(Stamp.of(job.source))
+    except OSError as error:
+        return not isinstance(error, PermissionError)
+    return job.signature not in (None, stamp)
+
+
+def _latest_fingerprint(folder: Path) -> str | None:
+    for path in reversed(results.run_files(folder)):
+        with suppress(ResultError):
+            return results.Result(path).fingerprint
+    return None
+
+
+def _is_the_disks_fault(error: Exception, out: Path) -> bool:
+    """HDF5 puts the system's error number only in its text, and raises RuntimeError if a close fails."""
+    if isinstance(error, OSError) and (error.errno in NO_ROOM or str(out) in str(error)):
+        return True
+    return any(f"errno = {number}," in str(error) for number in NO_ROOM)

@@ -1,0 +1,73 @@
+"""Starting a detached engine, and attaching to one that runs."""
+
+import json
+import subprocess
+import sys
+import tempfile
+import time
+from functools import partial
+
+from pa_tui.config.keys import flatten
+from pa_tui.engine.client import Client
+from pa_tui.engine.configuration import Configuration
+from pa_tui.engine.place import EngineError, Place
+
+START_LIMIT_S = 60
+
+
+def attach(configuration: Configuration) -> Client:
+    """A client of that folder's engine, which is started if none serves it."""
+    client = Client(configuration.place, partial(start, configuration))
+    if client.status().alive:
+        client.notice = _difference(client, configuration)
+    else:
+        start(configuration)
+    return client
+
+
+def start(configuration: Configuration, tied: bool = False) -> None:
+    """Returns once an engine serves the folder. A `tied` one stops when this process ends."""
+    client = Client(configuration.place)
+    if client.status().alive:
+        return
+    require_folder(configuration.place)
+    explicit = configuration.explicit and str(configuration.explicit)
+    request = json.dumps({"config": explicit, "overrides": configuration.overrides, "tied": tied}, default=str)
+    began = time.time()
+    with tempfile.TemporaryFile() as output:
+        engine = subprocess.Popen(
+            [sys.executable, "-P", "-m", "pa_tui.engine", request],
+            stdin=subprocess.DEVNULL,
+            stdout=output,
+            stderr=output,
+            start_new_session=True,
+        )
+        while not ((status := client.status()).alive and status.heartbeat >= began):
+            if engine.poll() is not None and not client.status().alive:  # alive: it lost a race to another
+                output.seek(0)
+                raise EngineError(f"The engine did not start: {output.read().decode(errors='replace').strip()}")
+            if time.time() - began > START_LIMIT_S:
+                raise EngineError(f"The engine is not up after {START_LIMIT_S} s. See {configuration.place.log}.")
+            time.sleep(0.02)
+    client.close()
+
+
+def require_folder(place: Place) -> None:
+    """A folder that was watched before may be a share that is down. Any other is a slip of the hand."""
+    if not place.store.exists() and not place.folder.is_dir():
+        raise EngineError(f"{place.folder} is not a folder. Create it, or name the folder where scans arrive.")
+
+
+def _difference(client: Client, configuration: Configuration) -> str | None:
+    if not client.status().settings_version:
+        return None
+    ours, theirs = (dict(flatten(each.model_dump(mode="json"))) for each in (configuration.loaded, client.settings()))
+    explained = {"watch.folder", *(key for key in client.defaults() if key not in configuration.overrides)}
+    keys = sorted(
+        key for key in ours.keys() | theirs.keys() if ours.get(key) != theirs.get(key) and key not in explained
+    )
+    if not keys:
+        return None
+    shown = ", ".join(f"{key} = {json.dumps(theirs.get(key))} (yours: {json.dumps(ours.get(key))})" for key in keys[:4])
+    more = f" and {len(keys) - 4} more" if len(keys) > 4 else ""
+    return f"The running engine keeps its own settings: {shown}{more}. To use yours, run pa-tui stop and watch again."

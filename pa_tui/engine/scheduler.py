@@ -1,0 +1,152 @@
+"""What each worker does next: probes, new scans' direct images, then runs and self-checks by priority."""
+
+import itertools
+import json
+import os
+import time
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from sqlite3 import Row
+from typing import Any
+
+from pa_tui.engine.ledger import Ledger
+from pa_tui.engine.messages import Job, Kind
+from pa_tui.engine.model import Priority, State
+from pa_tui.engine.store import Store
+from pa_tui.engine.supervisor import Task, Worker
+from pa_tui.engine.tree import Stamp
+from pa_tui.engine.tuning import Tuning
+
+PROBE, GLANCE = -1, 0  # ahead of every `Priority`
+GLANCES = 8  # only this many of the newest scans are worth being back-projected twice
+PROBE_LIFE_S = 600
+
+READY = "FROM runs JOIN scans ON scans.id = scan_id WHERE NOT missing AND arriving IS NULL"
+
+
+class Scheduler:
+    def __init__(self, store: Store, ledger: Ledger, tuning: Tuning) -> None:
+        self._store = store
+        self._ledger = ledger
+        self._tuning = tuning
+        self._numbers = itertools.count(1)
+
+    def dispatch(self, workers: Sequence[Worker], may_read: bool, may_write: bool) -> None:
+        """Probes are answered regardless. Direct images need `may_read`, and all else `may_write` too."""
+        self._store.release_waiting(time.time())
+        self._store.execute("DELETE FROM probes WHERE created < ?", time.time() - PROBE_LIFE_S)
+        usable = [worker for worker in workers if worker.ready and not worker.killed_for and not worker.retiring]
+        while usable:
+            busy = [task for worker in workers for task in worker.tasks]
+            idle = any(not worker.tasks for worker in usable)
+            choice = next(self._candidates(busy, idle, may_read, may_write), None)
+            if choice is None or (worker := _worker_for(choice[1], usable)) is None:
+                return
+            if task := self._prepare(*choice):
+                for earlier in worker.tasks:
+                    self._set_interrupted(earlier, task.job.kind == Kind.RUN)
+                worker.give(task)
+
+    def resume(self, worker: Worker) -> None:
+        if worker.tasks:
+            self._set_interrupted(worker.tasks[-1], False)
+
+    def _set_interrupted(self, task: Task, interrupted: bool) -> None:
+        if task.job.kind == Kind.RUN and task.interrupted != interrupted:
+            task.interrupted = interrupted
+            self._store.edit_run(task.row_id, [State.RUNNING], interrupted=interrupted)
+
+    def _candidates(
+        self, busy: list[Task], idle: bool, may_read: bool, may_write: bool
+    ) -> Iterator[tuple[Kind, int, Row]]:
+        rows = self._store.rows
+        probes = {task.row_id for task in busy if task.job.kind == Kind.PROBE}
+        for probe in rows("SELECT * FROM probes WHERE NOT answered ORDER BY id"):
+            if probe["id"] not in probes:
+                yield Kind.PROBE, PROBE, probe
+        if not may_read:
+            return
+        taken = {task.row_id for task in busy if task.job.kind != Kind.PROBE}
+        # Two automatic runs of one scan at once could each find that it has no result yet.
+        scans = {task.scan_id for task in busy if task.job.signature}
+        sql = f"SELECT runs.* {READY} AND runs.state = 'queued' ORDER BY priority, rank LIMIT ?"
+        queue = rows(sql, GLANCES + 2 * len(busy))
+        queue = [run for run in queue if run["id"] not in taken and not (run["automatic"] and run["scan_id"] in scans)]
+        sql = f"SELECT runs.* {READY} AND runs.state = 'queued' AND priority = ? ORDER BY rank LIMIT ?"
+        unseen = [run for run in rows(sql, Priority.NEW, GLANCES) if not run["glanced"] and run["scan_id"] not in scans]
+        for run in unseen:
+            # A run shows its direct image first anyway, so one that can start now without delaying another does.
+            direct = idle and may_write and run["id"] == queue[0]["id"] and (len(unseen) == 1 or run["method"] == "ubp")
+            yield (Kind.RUN, run["priority"], run) if direct else (Kind.GLANCE, GLANCE, run)
+        if not may_write:
+            return
+        sql = f"SELECT runs.* {READY} AND check_priority IS NOT NULL ORDER BY check_priority, runs.id DESC LIMIT ?"
+        checks = [run for run in rows(sql, len(busy) + 1) if run["id"] not in taken]
+        work = [(Kind.RUN, run["priority"], run) for run in queue[:1]]
+        work += [(Kind.SELF_CHECK, run["check_priority"], run) for run in checks[:1]]
+        yield from sorted(work, key=lambda choice: choice[1])
+
+    def _prepare(self, kind: Kind, priority: int, row: Row) -> Task | None:
+        """None if it was dealt with here."""
+        store, settings = self._store, self._tuning.settings
+        if (scan := store.scan(row["scan_id"])) is None:
+            store.answer(row["id"], "That scan is no longer listed.")
+            return None
+        extra: dict[str, Any]
+        if kind == Kind.PROBE:
+            extra = {"probe": row["name"], "arguments": json.loads(row["arguments"])}
+        elif kind == Kind.SELF_CHECK:
+            if row["superseded"]:
+                store.edit_run(row["id"], check_priority=None)
+                return None
+            extra = {"result": Path(os.fsdecode(row["result"]))}
+        else:
+            extra = self._prepare_run(kind, scan, row)
+        job = Job(
+            next(self._numbers),
+            kind,
+            self._ledger.source(scan),
+            settings,
+            self._ledger.place.results,
+            json.loads(row["overrides"]),
+            **extra,
+        )
+        crashes = 0 if kind == Kind.PROBE else row["crashes"]
+        shown = kind != Kind.RUN or priority != Priority.NEW or bool(row["glanced"])
+        return Task(job, row["id"], scan["id"], priority, settings.engine.hung_after_s * 2**crashes, shown)
+
+    def _prepare_run(self, kind: Kind, scan: Row, run: Row) -> dict[str, Any]:
+        with self._store.transaction():
+            if run["automatic"]:
+                self._ledger.adopt(scan["id"])
+            self._ledger.review(scan["id"])
+            if kind == Kind.RUN:
+                self._store.start(run["id"])
+        if not run["automatic"]:
+            return {"accept_zeros": True}
+        return {
+            "signature": scan["signature"],
+            "if_changed": bool(self._store.value("SELECT if_changed FROM runs WHERE id = ?", run["id"])),
+            "accept_zeros": run["priority"] == Priority.FRONT or self.patience_left(run) <= 0,
+        }
+
+    def patience_left(self, run: Row) -> float:
+        """An old scan has had its time already."""
+        since = run["waiting_since"] or time.time()
+        if run["priority"] >= Priority.BACKLOG:
+            signature = self._store.value("SELECT signature FROM scans WHERE id = ?", run["scan_id"])
+            since = min(since, Stamp.parse(signature).touched / 1e9)
+        return since + self._tuning.settings.watch.patience_s - time.time()
+
+
+def _worker_for(priority: int, workers: Sequence[Worker]) -> Worker | None:
+    """An idle one, else the one whose work is least urgent, if this is urgent enough to interrupt it."""
+    if idle := [worker for worker in workers if not worker.tasks]:
+        return idle[0]
+    worker = max(workers, key=_urgency)
+    return worker if priority <= Priority.NEW and priority < _urgency(worker) else None
+
+
+def _urgency(worker: Worker) -> int:
+    """Until a new scan's run has shown its direct image, it is as urgent as a glance."""
+    return min(task.priority if task.shown else GLANCE for task in worker.tasks)

@@ -1,0 +1,124 @@
+"""The engine as a process: its lock, its log, its signals, and starting over when the store is lost."""
+
+import logging
+import signal
+import sqlite3
+import time
+from contextlib import closing
+from logging.handlers import RotatingFileHandler
+from pathlib import Path
+
+from pa_tui.engine.configuration import Configuration
+from pa_tui.engine.disk import ResultsDisk
+from pa_tui.engine.engine import Engine
+from pa_tui.engine.launch import require_folder
+from pa_tui.engine.ledger import ROSTER, Ledger
+from pa_tui.engine.lock import Lock, LockedError
+from pa_tui.engine.place import EngineError, Place
+from pa_tui.engine.store import Store
+from pa_tui.engine.tuning import Tuning
+
+log = logging.getLogger(__name__)
+
+LOG_BYTES = 5_000_000
+LOG_FILES = 4
+RETRY_S = 1.0
+
+
+def serve(configuration: Configuration, echo: bool) -> None:
+    """Until SIGTERM, SIGINT, SIGHUP or a viewer's request. `echo` copies the log to standard error."""
+    place = configuration.place
+    require_folder(place)
+    signals: list[int] = []
+    for sign in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
+        if signal.getsignal(sign) != signal.SIG_IGN or sign == signal.SIGTERM:  # nohup keeps its meaning
+            signal.signal(sign, lambda number, _: signals.append(number))
+    lock = Lock(place.lock, place.folder)
+    _hold(lock, place)
+    _start_log(place, echo)
+    log.info("Watching %s; results go to %s", place.folder, place.results)
+    try:
+        _Service(configuration, lock, signals).run()
+    except EngineError as error:
+        log.error("%s", error)
+        raise
+    log.info("Stopped")
+
+
+class _Service:
+    def __init__(self, configuration: Configuration, lock: Lock, signals: list[int]) -> None:
+        self._configuration = configuration
+        self._lock = lock
+        self._signals = signals
+        self._engine: Engine | None = None
+        self._notice: str | None = None
+
+    def run(self) -> None:
+        """An error before the first engine is up goes to whoever started it. After that, nobody is there to tell."""
+        while not (self._signals or (self._engine and self._engine.stopped)):
+            place = self._configuration.place
+            try:
+                _hold(self._lock, place)
+                self._run_engine(place)
+            except Exception as error:  # the fault boundary: all state is on disk, so starting over is safe
+                if _is_corrupt(error):
+                    log.error("Discarding the store: %s", error)
+                    _discard(place.store)
+                elif self._engine is None and isinstance(error, sqlite3.Error):
+                    raise EngineError(f"{place.store}: {error}. Check that disk's space and permissions.") from None
+                elif self._engine is None or isinstance(error, LockedError):
+                    raise
+                else:
+                    log.exception("Starting over")
+                    self._notice = f"The engine started over after an error: {error}. See {place.log}."
+                    time.sleep(RETRY_S)
+
+    def _run_engine(self, place: Place) -> None:
+        with closing(_open_store(place)) as store, closing(ResultsDisk(place, store)) as disk:
+            fresh = not store.get("listed")
+            disk.open(required=fresh)
+            if fresh and (place.results / ROSTER).exists():
+                self._notice = "The list was rebuilt from the results folder."
+            tuning = Tuning(store, self._configuration.loaded)
+            self._engine = Engine(self._configuration, store, Ledger(store, place, disk, tuning), tuning, self._notice)
+            self._engine.run(lambda: not self._signals)
+
+
+def _open_store(place: Place) -> Store:
+    """A store describes one results folder, so naming another begins a new one."""
+    if not place.store.exists():
+        _discard(place.store)
+    place.make_file(place.store)
+    store = Store(place.store)
+    try:
+        if store.value("PRAGMA quick_check(1)") != "ok":
+            raise sqlite3.DatabaseError("it fails its integrity check")
+        if store.get("results", str(place.results)) != str(place.results):
+            raise sqlite3.DatabaseError(f"results now go to {place.results}")
+        store.set("results", str(place.results))
+    except BaseException:
+        store.close()
+        raise
+    return store
+
+
+def _is_corrupt(error: Exception) -> bool:
+    """Its subclasses are for a full disk, a busy file and the like."""
+    return type(error) is sqlite3.DatabaseError
+
+
+def _discard(store: Path) -> None:
+    for suffix in ("", "-wal", "-shm"):
+        Path(f"{store}{suffix}").unlink(missing_ok=True)
+
+
+def _hold(lock: Lock, place: Place) -> None:
+    place.make_file(place.lock)
+    lock.hold(wait=1)
+
+
+def _start_log(place: Place, echo: bool) -> None:
+    file = RotatingFileHandler(place.log, maxBytes=LOG_BYTES, backupCount=LOG_FILES, errors="backslashreplace")
+    handlers = [file, logging.StreamHandler()] if echo else [file]
+    logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(message)s", handlers=handlers)
+    logging.raiseExceptions = False  # a full disk must not stop the engine through its log

@@ -1,0 +1,209 @@
+"""What is in the hot folder, kept up to date a little at a time. Names are relative to it, and "" is its root."""
+
+import os
+import stat
+import time
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import NamedTuple, Self
+
+from pa_tui.acquisition import is_scan, is_temporary
+from pa_tui.acquisition.discovery import SKIPPED_FOLDERS
+from pa_tui.config import Settings
+
+
+class Stamp(NamedTuple):
+    """Enough of a scan's `stat` to tell that it changed. No inode, since shares renumber theirs."""
+
+    files: int  # in a scan that is a folder; -1 for a single file
+    size: int
+    modified: int
+    touched: int  # ctime: it betrays a replacement that kept the size and date, but a chmod moves it too
+
+    @classmethod
+    def of(cls, path: str | Path) -> Self:
+        found = os.stat(path)  # noqa: PTH116 - making a Path costs more than the call
+        if not stat.S_ISDIR(found.st_mode):
+            return cls(-1, found.st_size, found.st_mtime_ns, found.st_ctime_ns)
+        with os.scandir(path) as entries:
+            files = [entry.stat() for entry in entries if entry.is_file() and not is_temporary(entry.name)]
+        modified = max((file.st_mtime_ns for file in files), default=0)
+        touched = max((file.st_ctime_ns for file in files), default=0)
+        return cls(len(files), sum(file.st_size for file in files), modified, touched)
+
+    @classmethod
+    def parse(cls, text: str) -> Self:
+        return cls(*map(int, text.split()))
+
+    def __str__(self) -> str:
+        return "{} {} {} {}".format(*self)
+
+    @property
+    def is_folder(self) -> bool:
+        return self.files >= 0
+
+    @property
+    def written(self) -> float:
+        """Unix time. Never in the future, or a scanner's fast clock would put old scans ahead of new ones."""
+        return min(self.modified / 1e9, time.time())
+
+    def is_rewritten(self, before: Self) -> bool:
+        return self[:3] != before[:3]
+
+
+@dataclass
+class _Folder:
+    real: Path
+    entries: set[str] = field(default_factory=set)
+    modified: int = 0
+    listing_s: float = 0.0  # what listing it costs
+    listed: float = 0.0
+
+
+class Tree:
+    """`changed` hears of each scan that appears, changes, or goes (with no stamp)."""
+
+    def __init__(self, root: Path, settings: Settings, skip: set[Path], changed: Callable[[str, Stamp | None], None]):
+        self.root = root
+        self.scans: dict[str, Stamp] = {}
+        self.folders = {"": _Folder(root)}
+        self.unreadable: dict[str, str] = {}
+        self.pulse = time.monotonic()  # stands still while a share hangs
+        self._prefix = os.path.join(root, "")  # noqa: PTH118
+        self._settings = settings
+        self._skip = skip
+        self._changed = changed
+
+    def list_folder(self, name: str) -> None:
+        """Take in the folder's new and lost entries. Raises OSError only for the root."""
+        if (folder := self.folders.get(name)) is None:
+            return
+        began = self.pulse = time.monotonic()
+        cpu = time.thread_time()
+        try:
+            modified = os.stat(self._prefix + name).st_mtime_ns  # noqa: PTH116
+            entries = set(os.listdir(self._prefix + name))  # noqa: PTH208
+        except OSError as error:
+            if not name:
+                raise
+            self._unreadable(name, error)
+            return
+        self.unreadable.pop(name, None)
+        lost, new = (folder.entries - entries, entries - folder.entries) if entries != folder.entries else ((), ())
+        folder.modified, folder.listed, folder.listing_s = modified, began, time.thread_time() - cpu
+        for entry in lost:
+            self._forget(_join(name, entry))
+        if (lost or new) and not self._became_a_scan(name):
+            for entry in new:
+                self._discover(_join(name, entry))
+
+    def glance_at_folder(self, name: str) -> bool:
+        """List it only if its date moved, and say whether it did."""
+        try:
+            moved = name in self.folders and os.stat(self._prefix + name).st_mtime_ns != self.folders[name].modified  # noqa: PTH116
+        except OSError:
+            moved = True
+        if moved:
+            self.list_folder(name)
+        return moved
+
+    def look(self, name: str) -> None:
+        if name not in self.scans:
+            return
+        self.pulse = time.monotonic()
+        try:
+            stamp = Stamp.of(self._prefix + name)
+        except OSError:
+            self._forget(name)
+            return
+        if stamp != self.scans[name]:
+            self.scans[name] = stamp
+            self._changed(name, stamp)
+
+    def visit(self, name: str) -> None:
+        """Something happened at that name, which may be new, gone, or deep inside a scan."""
+        parent = name.rpartition("/")[0]
+        while parent not in self.folders:
+            name, parent = parent, parent.rpartition("/")[0]
+        if name in self.scans:
+            self.look(name)
+        elif name in self.folders:
+            self.glance_at_folder(name)
+        elif name.rpartition("/")[2] not in self.folders[parent].entries and not self._became_a_scan(parent):
+            self._discover(name)
+
+    def confirm(self, name: str) -> bool:
+        """Whether it is a scan still: a folder stops being one if it is emptied, or gains subfolders."""
+        if is_scan(self.root / name, self._settings):
+            return True
+        self._forget(name)
+        return False
+
+    def lap(self) -> Iterator[None]:
+        """Look at everything once, trusting no folder's date, and yield between steps."""
+        for name in list(self.folders):
+            self.list_folder(name)
+            yield
+        for name in list(self.scans):
+            self.look(name)
+            yield
+
+    def _became_a_scan(self, name: str) -> bool:
+        if not name or not is_scan(self.root / name, self._settings):
+            return False
+        self._forget(name)
+        self._discover(name)
+        return True
+
+    def _discover(self, name: str) -> None:
+        """An entry that cannot be examined is left out, so that the next listing tries it again."""
+        parent, _, entry = name.rpartition("/")
+        self.pulse = time.monotonic()
+        try:
+            if not is_temporary(entry):
+                self._classify(name, self.folders[parent].real, entry)
+        except (OSError, RuntimeError):  # the latter is a loop of links
+            return
+        self.folders[parent].entries.add(entry)
+
+    def _classify(self, name: str, parent: Path, entry: str) -> None:
+        path = parent / entry
+        real = path.resolve(strict=True) if stat.S_ISLNK(path.lstat().st_mode) else path
+        if real is not path and self._is_reached_already(real):
+            return
+        if real in self._skip:
+            return
+        if is_scan(self.root / name, self._settings):
+            self.scans[name] = Stamp.of(path)
+            self._changed(name, self.scans[name])
+        elif stat.S_ISDIR(path.stat().st_mode) and entry.lower() not in SKIPPED_FOLDERS:
+            self.folders[name] = _Folder(real)
+            self.list_folder(name)
+
+    def _is_reached_already(self, target: Path) -> bool:
+        """A link such as `latest` must not make a second scan of the same file, or a loop."""
+        if self.root.is_relative_to(target) or target.is_relative_to(self.root):
+            return True
+        return target.is_dir() and any(folder.real == target for folder in self.folders.values())
+
+    def _unreadable(self, name: str, error: OSError) -> None:
+        if isinstance(error, FileNotFoundError | NotADirectoryError):
+            self._forget(name)
+        else:
+            self.unreadable[name] = error.strerror or str(error)
+
+    def _forget(self, name: str) -> None:
+        parent, _, entry = name.rpartition("/")
+        if folder := self.folders.get(name):
+            for child in list(folder.entries):
+                self._forget(_join(name, child))
+            del self.folders[name]
+        self.folders[parent].entries.discard(entry)
+        self.unreadable.pop(name, None)
+        if self.scans.pop(name, None):
+            self._changed(name, None)
+
+
+def _join(parent: str, entry: str) -> str:
+    return f"{parent}/{entry}" if parent else entry
