@@ -113,8 +113,9 @@ def _sinogram(shot: _Shot, settings: Settings, arguments: Arguments, tick: Tick)
     """The raw traces less their baselines. Each cell keeps its block's extreme, so a spike cannot hide."""
     raw, layout = shot.scan.read_frame(shot.frame), shot.scan.layout
     check = check_frame(raw)
-    traces = np.nan_to_num(raw[shot.wavelength], nan=0, posinf=0, neginf=0)
-    traces -= np.median(traces, axis=1, keepdims=True)
+    finite = np.isfinite(raw[shot.wavelength])
+    traces = np.where(finite, raw[shot.wavelength], 0)
+    traces = (traces - np.median(traces, axis=1, keepdims=True)) * finite
     rows, columns = (
         np.linspace(0, size, min(size, most), endpoint=False).astype(int)
         for size, most in zip(traces.shape, SINOGRAM_SHAPE, strict=True)

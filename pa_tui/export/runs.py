@@ -10,6 +10,7 @@ from pa_tui.export.names import claim, description
 from pa_tui.export.pictures import write_pngs
 from pa_tui.export.volumes import write_mat, write_nifti, write_tiff
 from pa_tui.results import Result, run_files, scan_folder
+from pa_tui.results.folders import run_number
 
 WRITERS = {"png": write_pngs, "nifti": write_nifti, "tiff": write_tiff, "mat": write_mat}
 IMAGE_FORMATS = tuple(WRITERS)
@@ -19,7 +20,7 @@ FORMATS = (*IMAGE_FORMATS, "csv")
 def find_runs(path: Path) -> list[Path]:
     """A result file, the runs in a scan's folder, or those of every scan in a results folder."""
     if path.is_file():
-        return [path]
+        return [path if run_number(path.name) else Result(path).path]  # a scan given by mistake stops here
     if not path.is_dir():
         raise ResultError(f"{path} does not exist. Give a run-*.h5 file or a results folder.")
     runs = [run for folder in (path, *sorted(path.iterdir())) for run in run_files(folder)]

@@ -17,12 +17,13 @@ from pa_tui.recon.backproject import backproject
 from pa_tui.recon.grid import VIEWS, Grid
 from pa_tui.recon.layout import Layout
 
-REACH = 0.07  # of the starting speed, to either side: from cold water to muscle
-SPEEDS = 71
+REACH = 0.08  # of the starting speed, to either side: from cold water to muscle
+SPEEDS = 81
 MAX_DETECTORS = 512
 WORK = 16_000_000  # voxels x detectors at each speed
+COMPRESSION = 0.75  # a power below 1 keeps one bright spot from deciding
 TOP = 0.7  # the peak is the part of the curve above this share of its height
-MIN_HEIGHT = 0.06  # of a clear peak above the curve's median
+MIN_HEIGHT = 5  # of a clear peak above the curve's median, in chance scores
 MAX_WIDTH = 0.03  # of a clear peak, as a share of the speed
 
 
@@ -41,16 +42,19 @@ def search_speed(traces: Tensor, layout: Layout, tick: Callable[[float], None] =
     side = _one_half(layout)
     halves = [(analytic[:, half].contiguous(), layout.select(half)) for half in (side, ~side) if half.any()]
     speeds = _speeds_around(layout.speed_of_sound, SPEEDS)
-    scores = np.zeros(len(speeds))
+    shared, chance, powers = np.zeros((3, len(speeds)))
     for index, speed in enumerate(speeds if len(halves) == 2 else ()):
         tick(index / len(speeds))
-        first, second = (torch.hypot(*backproject(pair, replace(half, speed_of_sound=speed))) for pair, half in halves)
-        scores[index] = _correlation(first, second)
-    return judge_curve(speeds, scores)
+        first, second = (_detail(backproject(pair, replace(half, speed_of_sound=speed))) for pair, half in halves)
+        shared[index], powers[index] = np.vdot(first, second), np.linalg.norm(first) * np.linalg.norm(second)
+        chance[index] = np.vdot(first, np.roll(second, np.array(second.shape) // 3, (0, 1, 2)))
+    # A correlation, damped at speeds that carry the object out of the field: two empty images agree on nothing.
+    scale = np.maximum(powers, max(powers.max() / 2, 1e-30))
+    return judge_curve(speeds, shared / scale, float(np.quantile(np.abs(chance / scale), 0.75)))
 
 
-def judge_curve(speeds: np.ndarray, scores: np.ndarray) -> Focus:
-    """Locate the peak by its centroid, which a flat or ragged top does not move."""
+def judge_curve(speeds: np.ndarray, scores: np.ndarray, chance: float) -> Focus:
+    """Locate the peak by its centroid, which a ragged top does not move. `chance` is what unrelated images score."""
     floor, summit = np.median(scores), int(scores.argmax())
     height = scores[summit] - floor
     if height <= 0:
@@ -59,11 +63,13 @@ def judge_curve(speeds: np.ndarray, scores: np.ndarray) -> Focus:
     tops, count = ndimage.label(excess > 0)
     peak = tops == tops[summit]
     best = float(np.average(speeds[peak], weights=excess[peak]))
+    # A one-sided array collapses a tube's near wall at one speed and its far wall at another, with a saddle between.
+    shoulder = max(scores[: summit + 1].min(), scores[summit:].min()) > scores[summit] / 2
     doubts = {
-        "no speed stands out from the rest": height < MIN_HEIGHT,
+        "no speed stands out from the rest": height < MIN_HEIGHT * chance,
         "the score still rises at the end of the range; move the speed that way and search again": peak[[0, -1]].any(),
         "several speeds score about the same": count > 1,
-        "a wide range of speeds scores about the same": np.ptp(speeds[peak]) > MAX_WIDTH * best,
+        "a wide range of speeds scores about the same": shoulder or np.ptp(speeds[peak]) > MAX_WIDTH * best,
     }
     return Focus(speeds, scores, best, next((doubt for doubt, applies in doubts.items() if applies), None))
 
@@ -115,5 +121,7 @@ def _one_half(layout: Layout) -> np.ndarray:
     return along > np.median(along)
 
 
-def _correlation(first: Tensor, second: Tensor) -> float:
-    return float(torch.corrcoef(torch.stack([first.flatten(), second.flatten()]))[0, 1].nan_to_num())
+def _detail(analytic: Tensor) -> np.ndarray:
+    """The envelope less its broad haze, which both halves share at any speed."""
+    envelope = torch.hypot(*analytic).pow(COMPRESSION).cpu().numpy()
+    return envelope - ndimage.uniform_filter(envelope, [length // 12 * 2 + 3 for length in envelope.shape])
