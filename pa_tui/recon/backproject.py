@@ -5,6 +5,7 @@ covers every delay between a detector and the grid, so that they need no bounds 
 """
 
 from collections.abc import Callable, Iterator
+from importlib import import_module
 
 import numpy as np
 import torch
@@ -27,7 +28,7 @@ def backproject_subsets(
     traces: Tensor, layout: Layout, subsets: np.ndarray | None, advance: Callable[[float], None] | None = None
 ) -> Tensor:
     """The full image and one for each row of the mask `subsets`, stacked in front, in one pass over the detectors."""
-    kernel = _kernel_for(traces.device)
+    accumulate = _kernel_for(traces.device)
     shots = traces.reshape(-1, *traces.shape[-2:])
     everyone = np.ones((1, layout.detectors), bool)
     members = everyone if subsets is None else np.vstack([everyone, subsets])
@@ -35,21 +36,21 @@ def backproject_subsets(
     weights = shots.new_zeros((len(members), *layout.grid.shape))
 
     positions, axes = layout.in_samples()
-    corner = np.array([axis[-1] for axis in axes]) + kernel.overhang(axes)
+    corner = np.array([axis[-1] for axis in axes])
     nearest = np.linalg.norm(np.maximum(np.abs(positions) - corner, 0), axis=1)
     farthest = np.linalg.norm(np.abs(positions) + corner, axis=1)
     starts = np.floor(nearest - layout.first_sample).astype(np.int64) - MARGIN
     width = int((farthest - nearest).max()) + 2 * MARGIN + 2
     normals = layout.normals / np.abs(layout.normals).max()
-    # A row: position, normal, the delay of the table's first entry, and the distance to the grid.
-    detectors = np.c_[positions, normals, starts + layout.first_sample, nearest].astype(np.float32)
+    # A row: position, normal, and the delay of the table's first entry.
+    detectors = np.c_[positions, normals, starts + layout.first_sample].astype(np.float32)
 
     most = min(
         piece(TABLE_ENTRIES) // (width * len(shots)), PAIRS[traces.device.type] // (layout.grid.size * len(shots))
     )
     done = 0
     for chosen, outputs in _launches(members, max(most, 16)):
-        kernel.accumulate(_table(shots, chosen, starts[chosen], width), detectors[chosen], axes, sums, weights, outputs)
+        accumulate(_table(shots, chosen, starts[chosen], width), detectors[chosen], axes, sums, weights, outputs)
         done += len(chosen)
         if advance is not None:
             advance(done / layout.detectors)
@@ -58,14 +59,9 @@ def backproject_subsets(
     return sums.view(len(members), *traces.shape[:-2], *layout.grid.shape)
 
 
-def _kernel_for(device: torch.device):  # type: ignore[no-untyped-def]
-    from pa_tui.recon import ubp_cpu
-
-    if device.type == "cpu":
-        return ubp_cpu
-    from pa_tui.recon import ubp_cuda
-
-    return ubp_cuda
+def _kernel_for(device: torch.device) -> Callable[..., None]:
+    """Imported on first use: a CPU build of torch comes without Triton."""
+    return import_module(f"pa_tui.recon.ubp_{device.type}").accumulate
 
 
 def _launches(members: np.ndarray, most: int) -> Iterator[tuple[np.ndarray, int]]:

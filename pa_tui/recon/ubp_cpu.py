@@ -1,16 +1,17 @@
 """The back-projection kernel for the CPU."""
 
+from typing import Any
+
 import numba
 import numpy as np
+from llvmlite import ir
+from numba.extending import intrinsic
 from torch import Tensor
 
 f32 = np.float32
+LANES = 8
+FAR = 0.02  # a tile's radius over its distance, below which a short series errs by less than 1e-3
 TILE = 512  # neighbouring voxels: they read a few cache lines of each trace, and their sums stay in the first cache
-
-
-def overhang(axes: list[np.ndarray]) -> np.ndarray:
-    """How far past the grid the kernel computes, along x, y and z."""
-    return np.zeros(3)
 
 
 def accumulate(
@@ -25,9 +26,9 @@ def accumulate(
 
 
 def _tile_shape(*counts: int) -> tuple[int, int, int]:
-    """Edges along x, y and z: as near a cube as the grid allows, and longest in x, where memory is contiguous."""
-    edges = [min(16, counts[0]), 1, 1]
-    while 2 * np.prod(edges) <= TILE and (growing := [axis for axis in range(3) if edges[axis] < counts[axis]]):
+    """Edges along x, y and z: as near a cube as the grid allows."""
+    edges = [1, 1, 1]
+    while edges[0] * edges[1] * edges[2] < TILE and (growing := [a for a in range(3) if edges[a] < counts[a]]):
         edges[min(growing, key=edges.__getitem__)] *= 2
     return edges[0], edges[1], edges[2]
 
@@ -69,25 +70,85 @@ def _accumulate(
 def _sum_tile(
     table: np.ndarray, detectors: np.ndarray, x: np.ndarray, y: np.ndarray, z: np.ndarray, count: int
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Geometry, look-ups and sums are three loops, so that LLVM vectorises the first and the last."""
+    """The weighted sums and the weights of the first `count` voxels, whose first and last are opposite corners."""
+    cx, cy, cz = (x[0] + x[count - 1]) / f32(2), (y[0] + y[count - 1]) / f32(2), (z[0] + z[count - 1]) / f32(2)
+    padded = -(-count // LANES) * LANES
+    ox, oy, oz, spread = np.zeros(TILE, f32), np.zeros(TILE, f32), np.zeros(TILE, f32), np.zeros(TILE, f32)
+    for k in range(count):
+        ox[k], oy[k], oz[k] = x[k] - cx, y[k] - cy, z[k] - cz
+        spread[k] = ox[k] * ox[k] + oy[k] * oy[k] + oz[k] * oz[k]
+    radius = np.sqrt(spread[0])
+
     total, total_weight = np.zeros((len(table), TILE), f32), np.zeros(TILE, f32)
-    delay, weight = np.empty(TILE, f32), np.empty(TILE, f32)
-    entry, packed = np.empty(TILE, np.uint32), np.empty(TILE, np.int64)
-    lines = packed.view(f32)
+    delay, weight, entry = np.zeros(TILE, f32), np.zeros(TILE, f32), np.zeros(TILE, np.uint32)
     for d in range(len(detectors)):
-        px, py, pz, nx, ny, nz, start, _ = detectors[d]
-        for k in range(count):
-            dx, dy, dz = x[k] - px, y[k] - py, z[k] - pz
-            squared = dx * dx + dy * dy + dz * dz + f32(1e-12)
-            distance = np.sqrt(squared)
-            weight[k] = max(dx * nx + dy * ny + dz * nz, f32(0)) / (squared * distance)
-            total_weight[k] += weight[k]
-            delay[k] = distance - start
-            entry[k] = np.int32(delay[k])
+        px, py, pz, nx, ny, nz, start = detectors[d]
+        dx, dy, dz = cx - px, cy - py, cz - pz
+        distance, facing = np.sqrt(dx * dx + dy * dy + dz * dz), dx * nx + dy * ny + dz * nz
+        squarely = radius * np.sqrt(nx * nx + ny * ny + nz * nz) < f32(0.1) * facing
+        if squarely and radius < f32(FAR) * distance:
+            # Seen from afar, the delay is a cubic in the offset from the tile's centre, and the weight a plane.
+            inverse = f32(1) / distance
+            ux, uy, uz, cubed = dx * inverse, dy * inverse, dz * inverse, inverse * inverse * inverse
+            middle, fall = facing * cubed, f32(3) * facing * inverse
+            wx, wy, wz = (nx - fall * ux) * cubed, (ny - fall * uy) * cubed, (nz - fall * uz) * cubed
+            bend, unbend, first = f32(0.5) * inverse, f32(0.5) * inverse * inverse, distance - start
+            for k in range(count):
+                along = ox[k] * ux + oy[k] * uy + oz[k] * uz
+                delay[k] = first + along + (spread[k] - along * along) * (bend - along * unbend)
+                entry[k] = np.int32(delay[k])
+                weight[k] = middle + ox[k] * wx + oy[k] * wy + oz[k] * wz
+                total_weight[k] += weight[k]
+        else:
+            for k in range(count):
+                dx, dy, dz = x[k] - px, y[k] - py, z[k] - pz
+                squared = dx * dx + dy * dy + dz * dz + f32(1e-12)
+                distance = np.sqrt(squared)
+                delay[k] = distance - start
+                entry[k] = np.int32(delay[k])
+                weight[k] = max(dx * nx + dy * ny + dz * nz, f32(0)) / (squared * distance)
+                total_weight[k] += weight[k]
         for image in range(len(table)):
             trace, image_total = table[image, d], total[image]
-            for k in range(count):
-                packed[k] = trace[entry[k]]
-            for k in range(count):
-                image_total[k] += weight[k] * (lines[2 * k] + delay[k] * lines[2 * k + 1])
+            for k in range(0, padded, LANES):
+                _add_samples(image_total, trace, entry, delay, weight, k)
     return total, total_weight
+
+
+@intrinsic
+def _add_samples(typing_context: Any, total: Any, trace: Any, entry: Any, delay: Any, weight: Any, k: Any) -> Any:
+    """total += weight * (intercept + delay * slope), from trace[entry], for the `LANES` voxels from k.
+
+    It is spelt out in vectors because LLVM leaves a loop with look-ups in it scalar.
+    """
+
+    def generate(context: Any, builder: ir.IRBuilder, signature: Any, arguments: Any) -> None:
+        *arrays, k = arguments
+        total, trace, entry, delay, weight = (
+            context.make_array(kind)(context, builder, array).data
+            for kind, array in zip(signature.args[:-1], arrays, strict=True)
+        )
+        floats, word = ir.VectorType(ir.FloatType(), LANES), ir.IntType(32)
+        total, delay, weight = (
+            builder.bitcast(builder.gep(each, [k]), floats.as_pointer()) for each in (total, delay, weight)
+        )
+        lines = ir.VectorType(ir.DoubleType(), LANES)(None)
+        entries = builder.gep(entry, [k])
+        for lane in range(LANES):
+            index = builder.zext(builder.load(builder.gep(entries, [word(lane)])), ir.IntType(64))
+            line = builder.load(builder.bitcast(builder.gep(trace, [index]), ir.DoubleType().as_pointer()))
+            lines = builder.insert_element(lines, line, word(lane))
+        halves = builder.bitcast(lines, ir.VectorType(ir.FloatType(), 2 * LANES))
+        intercept, slope = (
+            builder.shuffle_vector(halves, halves, ir.VectorType(word, LANES)(list(range(part, 2 * LANES, 2))))
+            for part in (0, 1)
+        )
+
+        def multiply_add(pointer: ir.Value, factor: ir.Value, term: ir.Value) -> ir.Value:
+            product = builder.fmul(builder.load(pointer, align=4), factor, flags=["contract"])
+            return builder.fadd(product, term, flags=["contract"])
+
+        sample = multiply_add(delay, slope, intercept)
+        builder.store(multiply_add(weight, sample, builder.load(total, align=4)), total, align=4)
+
+    return numba.void(total, trace, entry, delay, weight, numba.intp), generate
