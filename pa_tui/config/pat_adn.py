@@ -16,7 +16,7 @@ class TrainingSettings(Section):
     batch: int = Field(5, ge=1, le=256, description="Images a side in each step.")
     epochs: int = Field(50, ge=1, le=100_000, description="Passes over the larger side's images.")
     steps: int | None = Field(
-        None, ge=1, le=10_000_000, description="Training steps. Unset: as many as the epochs take."
+        None, ge=1, le=10_000_000, examples=[5000], description="Training steps. Unset: as many as the epochs take."
     )
     learning_rate: float = Field(5e-5, gt=0, le=1, description="Adam's rate. It falls to zero over the second half.")
     adversarial_weight: float = Field(1.0, ge=0, description="Weight of the two adversarial losses.")
@@ -28,8 +28,12 @@ class TrainingSettings(Section):
 
 
 class PatAdnSettings(Section):
-    checkpoint: str | None = Field(None, description='A name in the checkpoint folder, "ring16-demo", or a path.')
+    checkpoint: str | None = Field(
+        None, examples=["ring16-demo"], description='A name in the checkpoint folder, "ring16-demo", or a path.'
+    )
     folder: Path | None = Field(
-        None, description="The checkpoint folder. Unset: pa-tui/checkpoints in the user's data directory."
+        None,
+        examples=["/data/checkpoints"],
+        description="The checkpoint folder. Unset: pa-tui/checkpoints in the user's data directory.",
     )
     training: TrainingSettings = TrainingSettings()

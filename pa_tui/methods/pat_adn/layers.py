@@ -11,8 +11,13 @@ LEAK = 0.2
 Border = Literal["reflect", "replicate"]
 
 
+def on_gpu(x: Tensor) -> bool:
+    """Chooses between forms of a layer that give the same numbers at different speeds."""
+    return x.is_cuda
+
+
 def pad(x: Tensor, width: int, mode: Border = "reflect") -> Tensor:
-    if x.is_cuda:  # CUDA's 2-D padding would reorder the channels; the 3-D one on this view does not
+    if on_gpu(x):  # CUDA's 2-D padding would reorder the channels; the 3-D one on this view does not
         return F.pad(x.permute(0, 2, 3, 1), (0, 0, width, width, width, width), mode).permute(0, 3, 1, 2)
     return F.pad(x, (width,) * 4, mode)
 
@@ -24,7 +29,7 @@ def standardize(x: Tensor, axes: tuple[int, ...]) -> Tensor:
 
 def instance_norm(x: Tensor) -> Tensor:
     # CUDA's group norm reorders the channels and gives a whole group to a single thread block.
-    return standardize(x, (2, 3)) if x.is_cuda else F.group_norm(x, x.shape[1], eps=EPSILON)
+    return standardize(x, (2, 3)) if on_gpu(x) else F.group_norm(x, x.shape[1], eps=EPSILON)
 
 
 class NormedConv(nn.Module):
@@ -42,10 +47,11 @@ class NormedConv(nn.Module):
 class Residual(nn.Module):
     def __init__(self, width: int, leak: float) -> None:
         super().__init__()
-        self.first, self.second, self.leak = NormedConv(width, width, 3), NormedConv(width, width, 3), leak
+        self.layers = nn.ModuleList([NormedConv(width, width, 3), NormedConv(width, width, 3)])
+        self.leak = leak
 
     def forward(self, x: Tensor) -> Tensor:
-        return x + self.second(F.leaky_relu(self.first(x), self.leak))
+        return x + self.layers[1](F.leaky_relu(self.layers[0](x), self.leak))
 
 
 class Up(nn.Module):
@@ -78,7 +84,7 @@ class Up(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         x = self.convolve(x)
-        if x.is_cuda:
+        if on_gpu(x):
             gamma, beta = (value.to(x.dtype)[:, None, None] for value in (self.gamma, self.beta))
             x = torch.addcmul(beta, standardize(x, (1, 2, 3)), gamma)
         else:

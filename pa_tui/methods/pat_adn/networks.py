@@ -44,6 +44,8 @@ class Decoder(nn.Module):
         self.residual = nn.Sequential(*(Residual(4 * width, LEAK) for _ in range(RESIDUAL_BLOCKS)))
         self.up = nn.ModuleList([Up(4 * width, border), Up(2 * width, border)])
         self.final = nn.Conv2d(width, channels, 7)
+        assert self.final.bias is not None
+        nn.init.constant_(self.final.bias, -1.0)  # most of an image is dark
 
     def to_image(self, x: Tensor) -> Tensor:
         return torch.tanh(self.final(pad(x, 3)).float())

@@ -1,0 +1,65 @@
+"""PAT-ADN as a cleaning method."""
+
+from functools import lru_cache
+from pathlib import Path
+
+import torch
+from torch import Tensor
+
+from pa_tui.acquisition import signature
+from pa_tui.config import Settings
+from pa_tui.memory import piece
+from pa_tui.methods.base import Batch, Cleaner, Tick
+from pa_tui.methods.pat_adn.card import Card, Purpose
+from pa_tui.methods.pat_adn.catalog import find_checkpoint, is_ours, read_card
+from pa_tui.methods.pat_adn.checkpoint import load_checkpoint
+from pa_tui.methods.pat_adn.inference import Runner, clean_images
+from pa_tui.recon.grid import VIEWS
+
+# Pixels times width in one pass. The CPU is fastest when a layer fits its cache; a GPU needs about 2 GB for this.
+PASS_VALUES = {"cpu": 2**20, "cuda": 2**27}
+RISK = "it may invent or erase anatomy"
+
+
+class PatAdn(Cleaner):
+    def __init__(self, settings: Settings) -> None:
+        super().__init__(settings)
+        self.path = find_checkpoint(settings)
+
+    def clean(self, batch: Batch, tick: Tick) -> Tensor:
+        runner, card = _load(self.path, signature(self.path), batch.direct.device)
+        self._vet(card, Purpose.of(batch.layout, batch.filter))
+        axis = 1 + VIEWS[batch.layout.grid.main_view]
+        planes = batch.direct.movedim(axis, 1)
+        slices = planes.flatten(0, 1)
+        cleaned = torch.empty_like(slices)
+        count = piece(PASS_VALUES[slices.device.type] // (card.architecture.width * slices[0].numel()))
+        for first in range(0, len(slices), count):
+            cleaned[first : first + count] = clean_images(runner, slices[first : first + count])
+            tick(min(1.0, (first + count) / len(slices)))
+        return cleaned.unflatten(0, planes.shape[:2]).movedim(1, axis).contiguous()
+
+    def self_check_obstacle(self, views: int | None = None) -> str | None:
+        trained = read_card(self.path).trained_for.views if is_ours(self.path) else None
+        if trained is None:
+            return "the checkpoint does not record its views"
+        return None if trained == views else f"the checkpoint is for {trained} views, and the check has {views}"
+
+    def _vet(self, card: Card, scan: Purpose) -> None:
+        name = self.path.stem
+        self.details |= {"checkpoint": name, "checkpoint_path": str(self.path), "trained_for": str(card)}
+        flags = []
+        if differences := card.trained_for.differences(scan):
+            flags.append(f"{name} was trained for {' and '.join(differences)}: {RISK}")
+        elif card.trained_for.views is None:
+            flags.append(f"{name} does not record the views it was trained for: {RISK}")
+        if card.validation and card.validation.harms:
+            flags.append(f"{name} scored below the direct image in its own validation")
+        self.flags += [flag for flag in flags if flag not in self.flags]
+
+
+@lru_cache(maxsize=2)
+def _load(path: Path, version: tuple[int, ...], device: torch.device) -> tuple[Runner, Card]:
+    """A worker keeps its network until the file changes."""
+    remover, card = load_checkpoint(path)
+    return Runner(remover, device), card

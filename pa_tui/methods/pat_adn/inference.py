@@ -1,0 +1,59 @@
+"""Running the trained half on images of any size and amplitude."""
+
+from collections.abc import Callable
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from pa_tui.methods.cuda_graph import Repeated
+from pa_tui.methods.pat_adn.networks import Remover
+
+SMALLEST_SIDE = 8  # the quarter-size maps need two pixels to be reflected
+LARGEST_REPLAYED = 512**2  # pixels: a graph holds on to its memory
+Network = Callable[[Tensor], Tensor]
+
+
+def to_unit(images: Tensor) -> Tensor:
+    """Each (..., y, x) image floored at zero and divided by its own maximum. An empty one stays zero."""
+    floored = images.clamp_min(0)
+    return floored / floored.amax((-2, -1), keepdim=True).clamp_min(torch.finfo(images.dtype).tiny)
+
+
+def clean_images(network: Network, direct: Tensor) -> Tensor:
+    """Clean (images, y, x). Each output is fitted to its signed direct image, so it has that amplitude scale."""
+    rows, columns = direct.shape[1:]
+    extra_rows, extra_columns = (max(-side % 4, SMALLEST_SIDE - side) for side in (rows, columns))
+    padded = F.pad(to_unit(direct)[:, None] * 2 - 1, (0, extra_columns, 0, extra_rows), "replicate")
+    shape = (network(padded)[:, 0, :rows, :columns] + 1) / 2
+    # Where nothing is positive the product is not either, so an empty image stays empty.
+    overlap = (shape * direct).sum((1, 2), keepdim=True).clamp_min(0)
+    return shape * (overlap / shape.square().sum((1, 2), keepdim=True).clamp_min(1e-12))
+
+
+def mixed_precision(device: torch.device) -> torch.autocast:
+    native = device.type == "cuda" and torch.cuda.get_device_capability(device)[0] >= 8
+    return torch.autocast(device.type, torch.bfloat16, enabled=native, cache_enabled=False)
+
+
+class Runner:
+    """A remover on its device. On a GPU a lone image replays a CUDA graph, since the launches outlast the work."""
+
+    def __init__(self, remover: Remover, device: torch.device) -> None:
+        self.remover, self.device = remover.to(device, memory_format=torch.channels_last), device  # type: ignore[call-overload]
+        self._lone: tuple[Tensor, Repeated] | None = None  # the graph's input, and the graph
+
+    def __call__(self, images: Tensor) -> Tensor:
+        if len(images) > 1 or images.numel() > LARGEST_REPLAYED:
+            return self.forward(images)
+        if self._lone is None or self._lone[0].shape != images.shape:
+            fixed = torch.empty_like(images)
+            self._lone = fixed, Repeated(lambda: self.forward(fixed), self.device, warm_up=1)
+        given, run = self._lone
+        given.copy_(images)
+        return run().clone()
+
+    @torch.no_grad()
+    def forward(self, images: Tensor) -> Tensor:
+        with mixed_precision(self.device):
+            return self.remover(images)
