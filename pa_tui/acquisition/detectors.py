@@ -85,6 +85,8 @@ def _from_text(path: Path) -> tuple[np.ndarray, str | None]:
     table, header = read_table(path)
     names = [re.search(r"(?<![a-z])([xyz])(?![a-z])(?:[\W_]+([mcuµμ]?m)\b)?", cell.lower()) for cell in header]
     columns = {name[1]: column for column, name in reversed(list(enumerate(names))) if name}
+    if max(columns.values(), default=0) >= table.shape[1]:
+        raise ScanError("a column that its header names has no numbers. Fill it in, or remove the name.")
     units = {re.sub("[µμ]", "u", name[2]) for name in names if name and name[2]}
     if len(units) > 1:
         raise ScanError(f"its columns are in different units ({', '.join(sorted(units))}). Use one for all.")

@@ -54,7 +54,7 @@ class FrameReader:
         """Where frames are interleaved, as in IPASC, each block costs a pass over the file, so blocks are larger."""
         interleaved = prod(self.data.shape[:axis]) > 1
         budget = int(np.clip(self.data.nbytes // 32, *INTERLEAVED_BYTES)) if interleaved else BLOCK_BYTES
-        return max(1, budget * self.data.shape[axis] // self.data.nbytes)
+        return self.data.stride(axis, budget)
 
 
 def in_order(values: np.ndarray, axes: tuple[str, ...]) -> np.ndarray:

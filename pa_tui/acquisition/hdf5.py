@@ -1,5 +1,6 @@
 """Reading HDF5 without a lock on the file, and without leaving it."""
 
+import struct
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -62,28 +63,50 @@ def number(group: h5py.Group, *names: str) -> float | None:
     return None if values is None else float(values.flat[0])
 
 
-def text(group: h5py.Group, name: str) -> str | None:
+def attribute(node: h5py.Group | h5py.Dataset, name: str) -> np.generic | None:
+    """A number, or fixed-length text. Variable-length values are passed over, for the reason given in `text`."""
+    if name not in node.attrs or node.attrs.get_id(name).dtype.kind not in "iufS":
+        return None
+    return next(iter(np.ravel(node.attrs[name])), None)
+
+
+def text(path: Path, group: h5py.Group, name: str) -> str | None:
+    """A short string. Those of variable length lie in a heap, which is walked here: if it is damaged, HDF5 hangs."""
     dataset = member(group, name)
     if not isinstance(dataset, h5py.Dataset) or dataset.size != 1 or not h5py.check_string_dtype(dataset.dtype):
         return None
-    return str(np.ravel(dataset.asstr(errors="replace")[()])[0])
+    if dataset.dtype.kind == "S":
+        return np.ravel(dataset[()])[0].decode(errors="replace")
+    if dataset.id.get_offset() is None or dataset.id.get_storage_size() != 16:
+        return None
+    with path.open("rb") as file:
+        file.seek(dataset.id.get_offset())
+        length, address, wanted = struct.unpack("<IQI", file.read(16))
+        file.seek(dataset.file.userblock_size + address)
+        heap, position = file.read(2**16), 16
+    while heap.startswith(b"GCOL") and position + 16 <= len(heap):
+        index, size = struct.unpack_from("<H6xQ", heap, position)
+        if index == wanted:
+            return heap[position + 16 :][:length].decode(errors="replace")
+        position += 16 + size + -size % 8
+    return None
 
 
 def variables(path: Path, matlab: bool) -> dict[str, Stored]:
     """Every numeric array by its path. In a MAT file, as MATLAB names and shapes it: `struct.field`, `cell{1}`."""
     found, links = {}, []
     with open_hdf5(path) as file:
-        file.id.links.visit(lambda name, info: links.append((name.decode(), info.type)), info=True)
-        for name, link in links:
+        file.id.links.visit(lambda name, info: links.append((name, info.type)), info=True)
+        for name, link in ((name.decode(), link) for name, link in links):
             node = None if link == h5py.h5l.TYPE_SOFT else member(file, name)
             if not isinstance(node, h5py.Dataset) or (matlab and name.startswith("#")):
                 continue
             label = name.replace("/", ".") if matlab else name
             named = {label: node}
-            if matlab and node.attrs.get("MATLAB_class") == b"cell" and node.dtype.kind == "O" and node.size <= 256:
+            if matlab and attribute(node, "MATLAB_class") == b"cell" and node.dtype.kind == "O" and node.size <= 256:
                 named = {f"{label}{{{index}}}": file[cell] for index, cell in enumerate(node[()].flat, 1)}
             for label, array in named.items():
-                if is_numeric(array) and array.attrs.get("MATLAB_class") not in (b"char", b"logical"):
+                if is_numeric(array) and attribute(array, "MATLAB_class") not in (b"char", b"logical"):
                     found[label] = stored(path, array, column_major=matlab)
     return found
 
@@ -108,4 +131,4 @@ def stored(path: Path, dataset: h5py.Group | h5py.Dataset | None, column_major: 
                 raise EOFError("it changed while it was read")
             return current[along(axis, start, stop)]
 
-    return Stored(shape, dtype, read, column_major)
+    return Stored(shape, dtype, read, column_major, dataset.chunks)

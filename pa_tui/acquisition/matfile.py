@@ -33,7 +33,8 @@ class Element(NamedTuple):
 
 def mat_variables(path: Path) -> dict[str, Stored]:
     """By name, with `struct.field` and `cell{1}` for what is nested."""
-    size, found = path.stat().st_size, {}
+    size = path.stat().st_size
+    found: dict[str, Stored] = {}
     check_length(size, 136)
     with path.open("rb") as file:
         order, position = {b"IM": "<", b"MI": ">"}[file.read(128)[126:]], 128

@@ -26,7 +26,7 @@ SLAB_BYTES = 16 * 2**20
 MSOT_BAND = (5e4, 7e6)  # Hz: the default for iThera's scanners
 # What h5py, NumPy, zip and XML readers raise on a damaged file.
 DAMAGE = (
-    *(OSError, EOFError, ValueError, LookupError, TypeError, RuntimeError, ArithmeticError, SyntaxError),
+    *(OSError, EOFError, ValueError, LookupError, TypeError, RuntimeError, ArithmeticError, SyntaxError, SystemError),
     *(zipfile.BadZipFile, zlib.error, csv.Error, struct.error, TokenError),
 )
 
@@ -39,6 +39,7 @@ class Stored:
     dtype: np.dtype
     read: Callable[[int, int, int], np.ndarray]  # (axis, start, stop); opens and closes the file
     column_major: bool = False  # its users list the axes in reverse, as in MATLAB
+    chunks: tuple[int, ...] | None = None  # the shape of the pieces that are unpacked whole
 
     @classmethod
     def in_memory(cls, values: np.ndarray) -> Self:
@@ -58,11 +59,17 @@ class Stored:
         values = self.read(0, 0, self.shape[0])
         return values.T if self.column_major else values
 
+    def stride(self, axis: int, budget: int) -> int:
+        """How far to read along an axis at once: about `budget` bytes, in whole chunks unless they are too large."""
+        each = self.nbytes // self.shape[axis]
+        grain = max(1, min(self.chunks[axis] if self.chunks else 1, max(budget, 8 * SLAB_BYTES) // each))
+        return grain * max(1, budget // each // grain)
+
     def slabs(self) -> Iterator[np.ndarray]:
         """All of it in storage order, a piece at a time."""
         axis = next((axis for axis, length in enumerate(self.shape) if length > 1), 0)
         length = self.shape[axis]
-        step = max(1, SLAB_BYTES * length // self.nbytes)
+        step = self.stride(axis, SLAB_BYTES)
         return (self.read(axis, start, min(start + step, length)) for start in range(0, length, step))
 
 

@@ -12,7 +12,7 @@ import numpy as np
 from pa_tui.acquisition.limits import check_limit
 from pa_tui.errors import IncompleteScanError, ScanError
 
-NUMERIC_LINE = re.compile(r"[\d\s.,;|eE+\-\"]*\d[\d\s.,;|eE+\-\"]*")
+WORDS = re.compile(r"^\s*[^\W\d]")
 THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}(,\d{3})+")
 PLAIN = str.maketrans({"\u2212": "-", "\u00a0": " ", "\ufeff": None, "\x1a": None})
 
@@ -25,7 +25,7 @@ class Row(NamedTuple):
 
 
 def read_table(path: Path) -> tuple[np.ndarray, list[str]]:
-    """The numbers, and their columns' names if there is a header. Titles, comments and row labels are passed over."""
+    """The numbers, and their columns' names if there is a header. Titles, row labels and remarks are passed over."""
     check_limit("bytes of text", path.stat().st_size, "Save it as .npy or .mat")
     data = path.read_bytes()
     text = data.decode(json.detect_encoding(data), "replace").translate(PLAIN)
@@ -34,24 +34,32 @@ def read_table(path: Path) -> tuple[np.ndarray, list[str]]:
     rows = [_parse(number, line, separator) for number, line in lines]
     kinds = Counter((len(row.values), row.labelled) for row in rows if row.values is not None)
     if not kinds:
-        raise ScanError("it holds no table of numbers. If it is headerless binary, set input.dtype and input.axes.")
+        example = next((f" (line {row.line} reads {row.text[:40]!a})" for row in rows[-1:]), "")
+        raise ScanError(f"it has no rows of plain numbers{example}. If it is binary, set input.dtype and input.axes.")
     width, labelled = max(kinds, key=lambda kind: (kinds[kind] * kind[0], not kind[1]))
     body = [row for row in rows if row.values is not None and (len(row.values), row.labelled) == (width, labelled)]
-    members, header = {row.line for row in body}, []
+    members, headers = {row.line for row in body}, []
     for row in rows:
         if row.line not in members:
-            cells = _cells(row.text.lstrip("#% "), separator)
+            cells = _cells(re.sub(r"^[#%/]+ *", "", row.text) if _is_comment(row.text) else row.text, separator)
             _check_not_data(row, cells, width + labelled, body)
-            if row.line < body[0].line and len(cells) == width + labelled and not header:
-                header = cells[labelled:]
+            if row.line < body[0].line:
+                headers.append(cells[labelled:])
+    fitting = [names for names in headers if len(names) == width]
+    header = next(iter(fitting or [names for names in headers[-1:] if separator and len(names) > width]), [])
     _check_commas(body, separator)
     return np.array([row.values for row in body]), header
 
 
 def _separator(lines: list[str]) -> str | None:
-    """Judged on a line from the middle of the numbers. None means spaces."""
-    numeric = [line for line in lines[-64:] if NUMERIC_LINE.fullmatch(line[-40:].partition(",")[2] or line[-12:])]
-    line = numeric[len(numeric) // 2] if numeric else "".join(lines[len(lines) // 2 :][:1])
+    """The last few lines vote, each by how many numbers it has side by side. None means spaces."""
+    votes: Counter[str | None] = Counter()
+    for line in (line[:999] for line in lines[-64:]):
+        votes[_separator_of(line)] += len(re.findall(r'\d[\s,;|"]+[-+.\d]', line))
+    return max(votes, key=votes.__getitem__, default=None)
+
+
+def _separator_of(line: str) -> str | None:
     if found := next((mark for mark in ";|" if mark in line), None):
         return found
     if "," in line and not re.search(r'[\d"]\s+[-+\d"]', line):
@@ -78,6 +86,8 @@ def _numbers(cells: list[str]) -> np.ndarray | None:
 
 def _parse(number: int, line: str, separator: str | None) -> Row:
     cells = [] if _is_comment(line) else _cells(line, separator)
+    while cells and WORDS.search(cells[-1]) and _numbers(cells[-1:]) is None:  # a column of remarks
+        cells.pop()
     values = _numbers(cells)
     return Row(number, line, _numbers(cells[1:]) if values is None else values, values is None)
 

@@ -61,7 +61,7 @@ def _understand(source: Path, settings: "Settings") -> tuple[dict[str, Any], lis
     flags, known = list(scan.flags), facts(scan)
     if len(scan.wavelengths_nm) * scan.layout.detectors * scan.samples <= CHECKED_VALUES and scan.frames == 1:
         flags += checks.describe([checks.check_frame(scan.read_frame(0))], scan.channels)
-    record = {"source": str(source.absolute()), "error": None, "profile": profile, "flags": flags}
+    record: dict[str, Any] = {"source": str(source.absolute()), "error": None, "profile": profile, "flags": flags}
     record |= {fact.key: {"value": fact.value, "origin": fact.origin} for fact in known}
     rows = (
         f"  {LABELS.get(fact.key, fact.key.replace('_', ' ')):<16}{ORIGINS[fact.origin]:<16}{fact.text}"

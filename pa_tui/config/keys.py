@@ -16,7 +16,7 @@ from pa_tui.errors import SettingsError
 @cache
 def fields(model: type[Section] = Settings, prefix: str = "") -> dict[str, FieldInfo]:
     """Every setting outside the profiles, in the order of its declaration."""
-    found = {}
+    found: dict[str, FieldInfo] = {}
     for name, field in model.model_fields.items():
         if isinstance(field.default, Section):
             found |= fields(type(field.default), f"{prefix}{name}.")

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from pa_tui.acquisition import fingerprint
 from pa_tui.acquisition.checks import check_frame
 from pa_tui.errors import ScanError
-from tests.acquisition.writers import FORMATS, TRACES, understand
+from tests.acquisition.writers import FORMATS, TRACES, ipasc, understand
 
 seeded = settings(max_examples=12, derandomize=True, deadline=None, database=None, suppress_health_check=HealthCheck)
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
@@ -63,3 +63,12 @@ def test_a_corrupt_file_is_refused_or_read(scan, seed):
         return data
 
     read_damaged(scan, seed, corrupt)
+
+
+def test_a_zeroed_string_heap_does_not_hang_the_reader(tmp_path):
+    path = ipasc(tmp_path / "a.hdf5", dimensionality="time")
+    data = bytearray(path.read_bytes())
+    start = data.index(b"GCOL") + 16
+    data[start : start + 64] = bytes(64)
+    path.write_bytes(data)
+    np.testing.assert_array_equal(understand(path).read_frame(0)[0], TRACES)

@@ -45,8 +45,8 @@ def test_rods_sit_within_a_pixel_of_the_true_ones(suffix, settings):
         f"rods_ipasc/CompletePipelineExample_4711{suffix}.hdf5", settings | {"grid.spacing_mm": 0.2}
     )
     with h5py.File(DATA / "rods_ipasc/CompletePipelineExample_4711.hdf5", locking=False) as file:
-        truth = file["simulations/optical_forward_model_output/initial_pressure/850"][()].T
-    labels, count = ndimage.label(truth > 0.8 * ndimage.maximum_filter(truth, (25, 401)))
+        truth = file["simulations/simulation_properties/mua/850"][()].T
+    labels, count = ndimage.label(truth > truth.max() / 2)
     assert count == 16
     for centre in ndimage.center_of_mass(truth, labels, range(1, 17)):
         corner = np.round(centre).astype(int) - 6

@@ -32,6 +32,7 @@ SAVED = {
     "title and header": lambda t: f"Ring 2, exported 2024-01-02\nRate,20\n\n{names(t)}{rows(t)}\nEnd\n".encode(),
     "blank lines and comments": lambda t: ("# by hand\n% 1 2 3\n" + rows(t, " ", after="\n")).encode(),
     "row labels": lambda t: ("channel," + names(t) + rows(t, before="ch {},")).encode(),
+    "remarks": lambda t: (names(t)[:-1] + ",remark\n" + rows(t, after=",looks fine")).encode(),
     "row numbers": lambda t: rows(t, before="{},").encode(),
     "pandas": lambda t: (rows([range(t.shape[1])], before=",") + rows(t, before="{},")).encode(),
     "pandas, no index": lambda t: (rows([range(t.shape[1])]) + rows(t)).encode(),
@@ -54,6 +55,15 @@ def test_matrices_and_coordinates_however_they_are_saved(tmp_path, way, transpos
     np.testing.assert_allclose(positions_from(tmp_path, coordinates, unit="mm"), POSITIONS, atol=1e-7)
 
 
+def test_numbered_columns_follow_their_names(tmp_path):
+    path, header = tmp_path / "a.csv", ",".join(f"ch{n}" for n in range(48, 0, -1)) + "\n"
+    path.write_text(header + rows(SIGNALS[::-1].T))
+    np.testing.assert_array_equal(understand(path, BARE).read_frame(0)[0], SIGNALS)
+    path.write_text(header + rows(SIGNALS[1:].T, after=","))
+    with pytest.raises(ScanError, match="names 48 columns, but 47"):
+        understand(path, BARE)
+
+
 def test_a_time_column_is_not_a_detector(tmp_path):
     scan = understand(write.text(tmp_path / "a.txt", np.c_[np.arange(200) / 20e6, TRACES.T]), BARE)
     np.testing.assert_array_equal(scan.read_frame(0)[0], TRACES)
@@ -61,8 +71,8 @@ def test_a_time_column_is_not_a_detector(tmp_path):
 
 
 @pytest.mark.parametrize("line", [1, 20, 48])
-@pytest.mark.parametrize("column", [0, 7])
-@pytest.mark.parametrize("cell", ["#N/A", "", "1.2.3"])
+@pytest.mark.parametrize("column", [0, 7, 198])
+@pytest.mark.parametrize("cell", ["#N/A", "", "1.2.3", "oops"])
 def test_a_spoilt_cell_is_named_by_its_line(tmp_path, line, column, cell):
     table = SIGNALS.astype(str)
     table[line - 1, column] = cell

@@ -22,7 +22,7 @@ def read(path: Path, file: h5py.File) -> Recording:
     data = hdf5.stored(path, hdf5.member(file, "binary_time_series_data"))
     if not 2 <= len(data.shape) <= 4:
         raise ScanError(f"its time series has {len(data.shape)} axes, where IPASC has 2 to 4. Export it again.")
-    kind = hdf5.text(file, "meta_data/dimensionality")
+    kind = hdf5.text(path, file, "meta_data/dimensionality")
     if kind and "space" in kind.lower():
         raise ScanError(f'its dimensionality is "{kind}", so it is not raw data. Export the time series.')
 

@@ -22,8 +22,8 @@ def read(path: Path, file: h5py.File) -> Recording:
         raise ScanError(f"raw_data has {len(data.shape)} axes, where PATATO has 4. Export the scan again.")
 
     def attribute(name: str) -> float | None:
-        values = (np.ravel(node.attrs[name]) for node in (dataset, file) if node is not None and name in node.attrs)
-        return next((float(value[0]) for value in values if value.size and value.dtype.kind in "iuf"), None)
+        values = (hdf5.attribute(node, name) for node in (dataset, file))
+        return next((float(value) for value in values if isinstance(value, np.number)), None)
 
     energy = hdf5.numbers(file, "OverallCorrectionFactor")
     if energy is None or np.isnan(energy).any():

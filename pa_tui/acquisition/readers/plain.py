@@ -41,13 +41,27 @@ def read_headerless(path: Path, settings: Settings) -> Recording:
     suffix = path.suffix.lower()
     if suffix in (".bin", ".raw") or (settings.input.dtype and suffix not in TEXT_SUFFIXES):
         return _read_binary(path, settings)
-    table, flags = read_table(path)[0], []
+    return _read_text(path)
+
+
+def _read_text(path: Path) -> Recording:
+    (table, header), flags = read_table(path), []
     if table.shape[1] > 1 and is_ruler(table[1:, 0]):
-        table = table[:, 1:]
+        table, header = table[:, 1:], header[1:]
         flags.append("the first column rises evenly, so it is taken for labels")
     if len(table) > 1 and is_ruler(table[0]):
         table = table[1:]
         flags.append("the first row rises evenly, so it is taken for a header")
+    numbered = [match for name in header if (match := re.fullmatch(r"(\D+)(\d{1,9})", name.strip()))]
+    if len(numbered) == len(header) and len({match[1] for match in numbered}) == 1:
+        if len(header) != table.shape[1]:
+            raise ScanError(
+                f"its header names {len(header)} columns, but {table.shape[1]} hold numbers. Export it again."
+            )
+        order = np.argsort([int(match[2]) for match in numbered], kind="stable")
+        if (np.diff(order) < 0).any():
+            table = table[:, order]
+            flags.append("the columns were put in the order of their numbered names")
     return Recording("text", Stored.in_memory(table), flags=flags)
 
 
