@@ -12,7 +12,7 @@ from torch import Tensor
 
 from pa_tui.acquisition import Acquisition, open_scan, signature
 from pa_tui.acquisition.checks import check_frame
-from pa_tui.config import Settings, override, settings_for_scan
+from pa_tui.config import Settings, load_settings, settings_for_scan
 from pa_tui.device import choose_device
 from pa_tui.errors import ScanError
 from pa_tui.frames import load_frame
@@ -91,7 +91,7 @@ class _Shot:
     def whole(self, arguments: Arguments) -> tuple[Tensor, Layout]:
         traces, layout = self._loaded
         if (speed := arguments.get("speed")) is not None:
-            override(Settings(), {"signal.speed_of_sound": speed})  # refuses what the setting would
+            load_settings(None, {"signal.speed_of_sound": speed})  # refuses what the setting would
             layout = replace(layout, speed_of_sound=speed)
         return traces, layout
 

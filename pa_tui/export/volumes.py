@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from itertools import product
+from math import prod
 from pathlib import Path
 
 import nibabel
@@ -56,7 +57,7 @@ def write_tiff(result: Result, folder: Path) -> None:
             shape=shape,
             dtype=np.float32,
             imagej=True,
-            truncate=4 * np.prod(shape) > TIFF_BYTES,
+            truncate=4 * prod(shape) > TIFF_BYTES,
             resolution=tuple(1 / (grid.steps[:2] * MM)),
             metadata={
                 "axes": "TZCYX",
