@@ -19,7 +19,6 @@ from pa_tui.ui.state.images import RunImages, white_of
 from pa_tui.ui.state.probe import Probe
 from pa_tui.ui.state.viewing import Cut, Layer, Viewing
 
-VARIATION_WHITE = 100.0
 WAITING_FOR = {
     State.OLD: "This scan was here before the folder was watched.\n\nr processes it, and O all the old scans.",
     State.ARRIVING: "The scanner is still writing this scan.",
@@ -122,7 +121,8 @@ def _absent(desk: Desk, title: str) -> Exhibit:
     state = run.state if run else scan.state
     detail = (run and (run.error or desk.images(run).error)) or scan.detail
     if state is State.FAILED or (run and run.result and desk.images(run).error):
-        return Exhibit(title, f"{words.paragraphs(detail)}\n\ni shows the log, and T tries again.", style=BAD)
+        remedy = "i shows the log, and T tries again." if state is State.FAILED else ""
+        return Exhibit("Failed", f"{words.paragraphs(detail)}\n\n{remedy}", style=BAD)
     if run and state is State.RUNNING:
         return Exhibit(title, f"{words.STAGES.get(run.stage, 'starting').capitalize()}…")
     if state is State.DONE:
@@ -134,15 +134,25 @@ def _probed(desk: Desk, scan: Scan, layer: Layer) -> Exhibit:
     shown, probe = desk.shown, desk.probes[layer]
     cut = (shown and shown.cut(desk.viewing)) or Cut("")
     arguments: dict[str, object] = {"frame": cut.frame, "wavelength": cut.wavelength}
-    if layer is Layer.VARIATION and cut.view:
-        arguments |= {"view": cut.view} if cut.index is None else {"view": cut.view, "index": cut.index}
+    if cut.index is not None and (layer is Layer.VARIATION or cut.view == "xy"):  # a sweep's xy slices are its frames
+        arguments |= {"view": cut.view, "index": cut.index}
     probe.ask(scan.id, arguments, desk.run.overrides if desk.run else {})
-    title = "Raw sinogram" if layer is Layer.SINOGRAM else "Variation over random subsets"
+    title = "Raw sinogram" if layer is Layer.SINOGRAM else "Variation"
     if probe.answer is None or probe.picture is None:
         return unanswered(title, probe, desk)
     if layer is Layer.VARIATION:
-        content = replace(drawing(probe.picture, VARIATION_WHITE, desk.viewing), unit="%")
-        return Exhibit(title, content, "low: structure · high: artifact")
+        content = replace(
+            drawing(probe.picture, 100, desk.viewing), white=100, gamma=2 * desk.viewing.gamma, ends=("100%", "0%")
+        )
+        axis = "zyx"[VIEWS[str(probe.answer["view"])]]
+        where = (
+            ""
+            if shown and shown.grid and shown.grid.is_plane
+            else f" · {axis} {probe.answer['position'] * 1e3:+.2f} mm"
+        )
+        return Exhibit(
+            f"Variation of {probe.answer['subsets']} subsets{where}", content, "bright: steady · dark: artifact"
+        )
     bad, times = probe.answer["bad"], probe.picture.columns
     content = replace(
         drawing(probe.picture, white_of(probe.picture.values, 0.995), desk.viewing),

@@ -10,7 +10,6 @@ from textual.theme import Theme
 
 TEXT = "color(253)"
 MUTED = "color(246)"
-FAINT = "color(240)"
 ACCENT = "color(221)"
 BUSY = "color(81)"
 GOOD = "color(77)"
@@ -43,7 +42,8 @@ THEME = Theme(
 )
 
 _PLAIN = {
-    "-": "─━╌–—−·",
+    "-": "─╌–—−·",
+    "=": "━",
     "|": "│┃▎▊▌▐▏▕",
     "+": "┌┐└┘╭╮╰╯┏┓┗┛├┤┬┴┼✓",
     "#": "█",
@@ -54,7 +54,6 @@ _PLAIN = {
     "^": "↑",
     "v": "↓",
     "x": "✗×",
-    ".": "░",
     "~": "…",
     "u": "µ",
     " ": "▀▄▔▁▂▃▅▆▇▉▋▍",

@@ -1,13 +1,10 @@
-"""The words and figures that several panels share, and the reading of what the operator types."""
-
-import re
+"""The words and figures that several panels share."""
 
 from rich.cells import cell_len
 from rich.text import Text
 
 from pa_tui.curves import number
 from pa_tui.engine.model import Run, State
-from pa_tui.errors import SettingsError
 from pa_tui.text import printable
 from pa_tui.ui.look import BAD, BUSY, GOOD, KEY, MUTED, WARNING
 from pa_tui.ui.state.desk import SUBSET_METHODS
@@ -98,15 +95,3 @@ def subset_text(subset: float) -> str:
 def run_subset(run: Run) -> str:
     subset = run.metrics.get("subset") or run.subset
     return subset_text(subset) if subset and run.method in SUBSET_METHODS else ""
-
-
-def parse_subset(text: str, detectors: int | None) -> float:
-    """A count (640), a percentage (62%) or a fraction (0.62)."""
-    match = re.fullmatch(r"\s*(\d*[.,]?\d+)\s*(%?)\s*", text)
-    value = round(float(match[1].replace(",", ".")) / (100 if match[2] else 1), 6) if match else 0
-    if 0 < value < 1:
-        return value
-    if match and not match[2] and value.is_integer() and 2 <= value < (detectors or 1e9):
-        return int(value)
-    counts = f"a count from 2 to {detectors - 1}" if detectors else "a count of detectors"
-    raise SettingsError(f'"{text.strip()}" is not a subset size. Give {counts}, or a percentage below 100%.')

@@ -3,8 +3,9 @@
 import asyncio
 import json
 import sys
-from asyncio.subprocess import DEVNULL, PIPE
 from pathlib import Path
+from subprocess import DEVNULL, Popen
+from tempfile import TemporaryFile
 
 from pa_tui.text import printable
 from pa_tui.ui import words
@@ -60,13 +61,17 @@ def _keepers(desk: Desk) -> list[Path]:
 
 async def _export(screen: DeskScreen, paths: list[Path], formats: str, folder: Path) -> None:
     command = ["-P", "-m", "pa_tui", "export", "--json", "--format", formats, "--out", folder, "--", *paths]
-    process = await asyncio.create_subprocess_exec(
-        sys.executable, *command, stdin=DEVNULL, stdout=PIPE, stderr=PIPE, start_new_session=True
-    )
-    output, errors = await process.communicate()
-    reports = [json.loads(line) for line in output.splitlines()]
+    with TemporaryFile() as output, TemporaryFile() as errors:  # not pipes, so that it outlives the viewer
+        process = Popen(
+            [sys.executable, *map(str, command)], stdin=DEVNULL, stdout=output, stderr=errors, start_new_session=True
+        )
+        while process.poll() is None:
+            await asyncio.sleep(0.1)
+        output.seek(0)
+        errors.seek(0)
+        reports, last_words = [json.loads(line) for line in output], errors.read().decode(errors="replace")
     if process.returncode:
-        cause = next((report["error"] for report in reports if report["error"]), errors.decode(errors="replace"))
+        cause = next((report["error"] for report in reports if report["error"]), last_words)
         screen.notify(words.paragraphs(cause[-600:]), title="Export failed", severity="error", markup=False, timeout=20)
     else:
         count = sum(len(report["files"]) for report in reports)

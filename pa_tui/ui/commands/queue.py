@@ -117,7 +117,7 @@ def start_engine(screen: DeskScreen) -> str:
         except PaTuiError as error:
             screen.notify(words.paragraphs(str(error)), severity="error", markup=False, timeout=15)
 
-    screen.run_worker(start)
+    screen.run_worker(start())
     return "Starting the engine…"
 
 

@@ -1,10 +1,11 @@
 """The forms that start runs: one with any settings, or a sweep of subset sizes."""
 
-import re
 import shlex
+from dataclasses import replace
 from typing import Any
 
 from pa_tui.config import METHODS, override, parse_assignments
+from pa_tui.config.zs_a2a import parse_subsets
 from pa_tui.engine.model import Scan
 from pa_tui.errors import SettingsError
 from pa_tui.methods.pat_adn.catalog import find_checkpoint
@@ -32,29 +33,33 @@ PLAIN_FIELDS = {
 
 def settings_form(desk: Desk, scan: Scan | None) -> Form:
     """With no scan yet, it sets what the first one will get."""
-    current = desk.next_overrides
+    current = desk.client.defaults() | desk.next_overrides
     scopes = [*_scopes(desk), FUTURE] if scan else [FUTURE]
     fields = {
         "subset": Field("Subset size", words.subset_text(desk.next_subset), advice=SUBSET_ADVICE),
         "method": Field("Method", desk.next_method, METHODS, "ubp does no cleaning."),
-        **{key: Field(**vars(field) | {"value": str(current.get(key) or "")}) for key, field in PLAIN_FIELDS.items()},
+        **{key: replace(field, value=str(current.get(key) or "")) for key, field in PLAIN_FIELDS.items()},
         "other": Field("Other settings", advice="Any of config.toml, as KEY=VALUE: grid.spacing_mm=0.05 seed=3"),
         "scope": Field("Apply to", choices=scopes, advice=f'"{FUTURE}" covers this scan and every later one.'),
     }
+    opened = {key: field.value or next(iter(field.choices), "") for key, field in fields.items()}
 
     def submit(values: dict[str, str]) -> str:
-        overrides = {key: value for key, value in current.items() if key not in PLAIN_FIELDS}
-        overrides["method"] = values["method"]
-        overrides["zs_a2a.subset"] = words.parse_subset(values["subset"], desk.detectors)
-        overrides |= {key: values[key] for key in PLAIN_FIELDS if values[key] not in ("", UNSET)}
+        """What was left as it stood stays with the configuration, whose profiles may differ by scan."""
+        changed = {
+            key: None if value in ("", UNSET) else value for key, value in values.items() if value != opened[key]
+        }
+        overrides = desk.next_overrides | {key: changed[key] for key in ("method", *PLAIN_FIELDS) if key in changed}
+        if "subset" in changed:
+            overrides["zs_a2a.subset"] = _subsets(values["subset"], values["scope"], desk, most=1)[0]
         overrides |= _other_settings(values["other"])
-        if overrides["method"] == "pat-adn":
+        if values["method"] == "pat-adn":
             find_checkpoint(override(desk.settings, overrides))
         if values["scope"] == FUTURE:
             desk.client.set_defaults(overrides)
         scan_ids = _scan_ids(desk, scan, values["scope"]) if scan else []
-        desk.start_runs(scan_ids, [overrides])
-        return "These settings apply from now on." if values["scope"] == FUTURE else queued(len(scan_ids))
+        desk.start_runs(scan_ids, [{key: value for key, value in overrides.items() if value is not None}])
+        return "These settings apply from now on." if values["scope"] == FUTURE else _queued(len(scan_ids))
 
     return Form(f"Run settings for {scan.name}" if scan else "Run settings", fields, submit, "run")
 
@@ -68,20 +73,26 @@ def sweep_form(desk: Desk, scan: Scan) -> Form:
     }
 
     def submit(values: dict[str, str]) -> str:
-        texts = re.findall(r"0,\d+\s*%?|[^\s,;%]+\s*%?", values["sizes"])
-        sizes = list(dict.fromkeys(words.parse_subset(text, desk.detectors) for text in texts))
-        if not 0 < len(sizes) <= MOST_SWEPT:
-            raise SettingsError(f"Give from 1 to {MOST_SWEPT} sizes, such as {SWEEP}.")
+        sizes = _subsets(values["sizes"], values["scope"], desk, MOST_SWEPT)
         scan_ids = _scan_ids(desk, scan, values["scope"])
         base = desk.next_overrides | {"method": values["method"]}
         desk.start_runs(scan_ids, [base | {"zs_a2a.subset": size} for size in sizes])
-        return queued(len(sizes) * len(scan_ids))
+        return _queued(len(sizes) * len(scan_ids))
 
     return Form(f"Sweep {scan.name}", fields, submit, "start")
 
 
-def queued(runs: int) -> str:
+def _queued(runs: int) -> str:
     return "Queued a run." if runs == 1 else f"Queued {runs} runs."
+
+
+def _subsets(text: str, scope: str, desk: Desk, most: int) -> list[float]:
+    sizes = parse_subsets(text)
+    if len(sizes) > most:
+        raise SettingsError("Give one subset size; s sweeps several." if most == 1 else f"Give at most {most} sizes.")
+    if scope != MARKED and desk.detectors and max(sizes) >= desk.detectors:
+        raise SettingsError(f"This scan has {desk.detectors} detectors, and a subset must leave some out.")
+    return sizes
 
 
 def _scopes(desk: Desk) -> list[str]:

@@ -37,7 +37,7 @@ class Drawing:
     outlines: tuple[Outline, ...] = ()
     flagged_rows: tuple[float, ...] = ()
     caption: str = ""  # in place of the scale bar
-    unit: str = ""
+    ends: tuple[str, str] | None = None  # of the colour bar, in place of 0 and `white`
 
 
 def draw(drawing: Drawing, width: int, height: int, bars: bool = True) -> list[Strip | Text]:
@@ -85,7 +85,7 @@ def _frame(outline: Outline, raster: Raster) -> Marks:
     right, bottom = raster.cell_at(outline.extent[1] - inset, outline.extent[2] + inset)
     top, bottom = sorted((top, bottom))
     right, bottom = max(right, left + 1), max(bottom, top + 1)
-    across, down, *corners = "━┃┏┓┗┛" if outline.heavy else "─│┌┐└┘"
+    across, down, *corners = list("━┃┏┓┗┛" if outline.heavy else "─│┌┐└┘")
     inner = right - left - 1
     label = outline.label if len(outline.label) <= inner else outline.label[: min(inner, 1)]
     chars = {(column, line): down for column in (left, right) for line in range(top, bottom)}
@@ -102,9 +102,10 @@ def _bars(drawing: Drawing, raster: Raster, width: int) -> Strip:
     palette, view = drawing.palette, drawing.picture.view
     muted = Style.parse(f"{MUTED} on color(16)")
     ramp = palette.quantise(np.linspace(0, 1, 12 if width > 50 else 6) ** drawing.gamma)
-    top = f" {number(drawing.white)}{drawing.unit} "
-    colour_bar = [Segment("0 ", muted), *(palette.cell(level * (palette.levels + 1)) for level in ramp.tolist())]
-    room = width - len(ramp) - len(top) - 3
+    low, high = drawing.ends or ("0", number(drawing.white))
+    top = f" {high} "
+    colour_bar = [Segment(f"{low} ", muted), *(palette.cell(level * (palette.levels + 1)) for level in ramp.tolist())]
+    room = width - len(ramp) - len(top) - len(low) - 2
     scale = drawing.caption or _scale_bar(raster.pixel_width * 1e3, room - 9)
     axes = f"  {view[0]}→ {view[1]}{'↓' if drawing.picture.downward else '↑'}" if view else ""
     text = [Segment(f" {scale}", Style.parse(f"{TEXT} on color(16)")), Segment(axes, muted)]

@@ -18,7 +18,7 @@ class Panel(Widget):
     """A block of lines, drawn again on `redraw` and when its size changes."""
 
     ALLOW_SELECT = False
-    auto_links = False  # type: ignore[assignment]
+    auto_links = False
 
     def __init__(self, draw: Draw, *, id: str | None = None, classes: str | None = None) -> None:
         super().__init__(id=id, classes=classes)

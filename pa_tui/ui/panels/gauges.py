@@ -1,5 +1,6 @@
 """The loss curves and the quality figures of the selected run."""
 
+import numpy as np
 from rich.console import Console
 from rich.text import Text
 
@@ -38,16 +39,24 @@ class LossPanel(Panel):
         return loss_lines(losses, width, height, ascii_only)
 
 
-def loss_lines(losses: dict, width: int, height: int, ascii_only: bool) -> list[Text]:
+def loss_lines(losses: dict[str, np.ndarray], width: int, height: int, ascii_only: bool) -> list[Text]:
     """Peeling's few steps get a plot of their own, since the network's many would squeeze them to nothing."""
     peeling = {name: values for name, values in losses.items() if name.startswith(PEEL_CURVES)}
     training = {name: values for name, values in losses.items() if name not in peeling}
     if not (peeling and training and (width >= 56 or height >= 12)):
-        return list(plot(peeling or training, width, height, log=True, ascii_only=ascii_only).split())
+        series = {name: _smoothed(values, width) for name, values in (peeling or training).items()}
+        return list(plot(series, width, height, log=True, ascii_only=ascii_only).split())
     if width < 56:
         return [line for each in (peeling, training) for line in loss_lines(each, width, height // 2, ascii_only)]
     left, right = (loss_lines(each, width // 2 - 1, height, ascii_only) for each in (peeling, training))
     return [Text.assemble(a, " " * (width // 2 + 1 - a.cell_len), b) for a, b in zip(left, right, strict=False)]
+
+
+def _smoothed(values: np.ndarray, columns: int) -> tuple[np.ndarray, np.ndarray]:
+    """The mean over each column's steps: the noise of random patches would hide the trend."""
+    starts = np.unique(np.linspace(0, len(values), columns, endpoint=False).astype(int))[: len(values)]
+    ends = np.append(starts[1:], len(values))[: len(starts)]
+    return ends, np.add.reduceat(values, starts, dtype=float) / (ends - starts)
 
 
 def quality(desk: Desk, console: Console, width: int, height: int) -> list[Text]:

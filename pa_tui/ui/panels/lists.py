@@ -10,7 +10,7 @@ from textual import events
 from pa_tui.engine.model import Run, Scan, State
 from pa_tui.text import printable
 from pa_tui.ui import words
-from pa_tui.ui.look import ACCENT, BUSY, CURSOR, FAINT, KEY, MUTED, WARNING
+from pa_tui.ui.look import ACCENT, BUSY, CURSOR, KEY, MUTED, WARNING
 from pa_tui.ui.panels.base import Panel
 from pa_tui.ui.state.desk import SUBSET_METHODS, Desk
 
@@ -32,9 +32,9 @@ class RowsPanel(Panel):
         self._cursor = cursor
         self._top = max(0, min(max(self._top, cursor + margin + 1 - height), cursor - margin, count - height))
         return [
-            Text.assemble(("▸", ACCENT), row(index), style=CURSOR)
+            Text.assemble(("▸ ", ACCENT), row(index), style=CURSOR)
             if index == cursor
-            else Text.assemble(" ", row(index))
+            else Text.assemble("  ", row(index))
             for index in range(self._top, min(count, self._top + height))
         ]
 
@@ -60,7 +60,7 @@ class ScansPanel(RowsPanel):
 
         def row(index: int) -> Text:
             scan = scans.by_id[scans.order[index]]
-            return _scan_row(scan, scan.id in scans.marked, width - 2)
+            return _scan_row(scan, scan.id in scans.marked, width - 3)
 
         return self._rows(row, len(scans.order), scans.cursor, height)
 
@@ -73,7 +73,7 @@ class RunsPanel(RowsPanel):
         if run is None:
             return []
         cursor = desk.number(run) - 1
-        return self._rows(lambda row: _run_row(desk.runs[row], row + 1, width - 2), len(desk.runs), cursor, height)
+        return self._rows(lambda row: _run_row(desk.runs[row], row + 1, width - 3), len(desk.runs), cursor, height)
 
 
 def _stem(scan: Scan) -> str:
@@ -85,7 +85,7 @@ def _stem(scan: Scan) -> str:
 def _scan_row(scan: Scan, marked: bool, width: int) -> Text:
     mark = ("!", f"bold {WARNING}") if scan.flags and scan.state is State.DONE else words.STATE_MARKS[scan.state]
     clock = time.strftime(" %H:%M" if time.time() - scan.arrived < 86400 else " %m-%d", time.localtime(scan.arrived))
-    left = Text.assemble(("●", ACCENT) if marked else mark, (clock if width >= 40 else "", FAINT), " ")
+    left = Text.assemble(("●", ACCENT) if marked else mark, (clock if width >= 40 else "", MUTED), " ")
     badges = ("★" if scan.keeper else "") + ("…" if scan.note else "")
     name, status = _stem(scan), _scan_status(scan)
     room = width - left.cell_len - len(badges) - 1
@@ -122,7 +122,7 @@ def _run_status(run: Run, room: int) -> Text:
         label = f" {run.fraction:3.0%} {left:>5}"
         cells = max(0, room - len(label))
         filled = round(run.fraction * cells)
-        return Text.assemble(("█" * filled, BUSY), ("░" * (cells - filled), FAINT), (label, BUSY))
+        return Text.assemble(("━" * filled, BUSY), ("╌" * (cells - filled), MUTED), (label, BUSY))
     if run.state is not State.DONE:
         return Text(run.state.value, words.STATE_MARKS[run.state][1])
     if run.superseded or run.outdated:

@@ -82,9 +82,13 @@ def caption(desk: Desk, console: Console, width: int, height: int) -> list[Text]
         return [*lines[: height - 1], words.spread(lines[height - 1], Text("i more", f"bold {WARNING}"), width)]
     if scan.note:
         lines.append(Text.assemble(("Note ", MUTED), printable(scan.note)))
-    if shown:
-        lines += Text(" · ", MUTED).join(facts(shown)).wrap(console, width)
-    return lines
+    rows: list[Text] = []
+    for fact in facts(shown) if shown else ():
+        if rows and rows[-1].cell_len + fact.cell_len + 3 <= width:
+            rows[-1].append(" · ").append(fact)
+        else:
+            rows.append(Text.assemble(fact, style=MUTED))
+    return lines + rows
 
 
 def checkpoint_flags(run: Run) -> list[str]:

@@ -41,7 +41,7 @@ class DeskScreen(Screen[str | None]):
     def compose_body(self) -> ComposeResult:
         raise NotImplementedError
 
-    def arrange(self) -> None:
+    def prepare(self) -> None:
         """Bring the layout and the image panels up to date with the desk."""
 
     def on_mount(self) -> None:
@@ -59,7 +59,7 @@ class DeskScreen(Screen[str | None]):
         if not self.is_mounted:
             return
         self.desk.load_selection()
-        self.arrange()
+        self.prepare()
         for panel in self._panels:
             panel.redraw()
         if any(probe.pending for probe in self.probes):

@@ -21,6 +21,7 @@ from pa_tui.ui.screens.base import DeskScreen
 from pa_tui.ui.state.desk import SUBSET_METHODS, Desk
 
 FIGURES = {"cnr": "CNR", "psnr": "PSNR* dB", "ssim": "SSIM*", "time": "Time s"}
+CAUTION = "CNR also rises as vessels are erased: look before you choose."
 
 
 class RunTable(RowsPanel):
@@ -33,7 +34,8 @@ class RunTable(RowsPanel):
         self.entitle(
             f"Runs of {words.shorten(scan.name, width // 2)}", f"*{gauges.reference(run)}" if run.result else ""
         )
-        heading = f"   run  {'method':8}{'subset':>7}" + "".join(f"{name:>10}" for name in FIGURES.values())
+        heading = f"    run  {'method':8}{'subset':>7}" + "".join(f"{name:>10}" for name in FIGURES.values())
+        heading += f"    {CAUTION}" if width > len(heading) + len(CAUTION) + 4 else ""
         return [Text(heading, MUTED), *self._rows(self._row, len(desk.runs), desk.number(run) - 1, height - 1)]
 
     def _row(self, index: int) -> Text:
@@ -49,6 +51,18 @@ class RunTable(RowsPanel):
 
 
 class Compare(DeskScreen):
+    def __init__(self, desk: Desk) -> None:
+        super().__init__(desk)
+        self.charts_instead = False
+        self.table = RunTable(desk, lambda rows: self.perform(partial(queue.step_run, self, rows)), id="table")
+        self.left, self.right = ImagePanel(), ImagePanel()
+        self.charts = [Panel(partial(self._chart, name), classes="framed") for name in FIGURES]
+        for chart, title in zip(self.charts, FIGURES.values(), strict=True):
+            chart.entitle(title, "by subset size")
+        self._images = Horizontal(self.left, self.right)
+        self._charts = Horizontal(*self.charts, id="charts")
+        self._plots: dict[str, tuple[object, list[Text]]] = {}
+
     def pin(self) -> str:
         run = self.desk.need_result()
         self.table.pinned = None if self.table.pinned == run.id else run.id
@@ -68,22 +82,10 @@ class Compare(DeskScreen):
     )
     BINDINGS = bindings(ACTIONS)
 
-    def __init__(self, desk: Desk) -> None:
-        super().__init__(desk)
-        self.charts_instead = False
-        self.table = RunTable(desk, lambda rows: self.perform(partial(queue.step_run, self, rows)), id="table")
-        self.left, self.right = ImagePanel(), ImagePanel()
-        self.charts = [Panel(partial(self._chart, name), classes="framed") for name in FIGURES]
-        for chart, title in zip(self.charts, FIGURES.values(), strict=True):
-            chart.entitle(title, "by subset size")
-        self._images = Horizontal(self.left, self.right)
-        self._charts = Horizontal(*self.charts, id="charts")
-        self._plots: dict[str, tuple[object, list[Text]]] = {}
-
     def compose_body(self) -> ComposeResult:
         yield Vertical(self._images, self._charts, self.table, classes="tool")
 
-    def arrange(self) -> None:
+    def prepare(self) -> None:
         desk, height = self.desk, self.app.size.height
         tight = height < 44
         self._images.display = not (tight and self.charts_instead)

@@ -80,7 +80,7 @@ class Console(DeskScreen):
         self.loss.may_plot = True
         self.loss.redraw()
 
-    def arrange(self) -> None:
+    def prepare(self) -> None:
         desk, (width, height) = self.desk, self.app.size
         plan = Plan.for_size(width, height, desk.viewing.images_only)
         if plan != self.plan:
@@ -107,7 +107,10 @@ class Console(DeskScreen):
 
     def footer_hints(self) -> list[tuple[str, str]]:
         single = self.plan is not None and self.plan.single
-        return [(action.label, action.hint) for action in FOOTER if single or action.hint != "flip"]
+        words = {"detach": "quit"} if self.desk.client.demo else {}
+        return [
+            (action.label, words.get(action.hint, action.hint)) for action in FOOTER if single or action.hint != "flip"
+        ]
 
     def _lay_out(self, plan: Plan) -> None:
         self.plan = plan

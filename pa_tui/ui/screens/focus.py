@@ -4,8 +4,9 @@ from rich.text import Text
 from textual.app import ComposeResult
 from textual.containers import Horizontal, Vertical
 
-from pa_tui.curves import plot
+from pa_tui.curves import Series, plot
 from pa_tui.engine.model import Scan
+from pa_tui.text import printable
 from pa_tui.ui import exhibits, words
 from pa_tui.ui.commands import seeing
 from pa_tui.ui.imaging.raster import Picture
@@ -25,6 +26,29 @@ STEP = 5  # m/s
 
 
 class Focus(DeskScreen):
+    def __init__(self, desk: Desk, scan: Scan, step: int | None) -> None:
+        super().__init__(desk)
+        self.scan, shown = scan, desk.shown
+        self.start = self.speed = status.speed_of_sound(shown)  # with no result, the first preview tells
+        self.plane, self.search = self.probes = [Probe(desk.client, "plane"), Probe(desk.client, "focus")]
+        self.image = ImagePanel()
+        self.curve = Panel(self._curve_lines, classes="framed")
+        self.verdict = Panel(self._verdict_lines, id="verdict", classes="framed")
+        self.curve.entitle("Focus score", "by speed in m/s")
+        self.verdict.entitle("Speed of sound", printable(scan.name))
+        cut = (shown and shown.cut(desk.viewing)) or Cut("")
+        self._image = {"frame": cut.frame, "wavelength": cut.wavelength}
+        self._slice = {} if cut.index is None else {"view": cut.view, "index": cut.index}
+        self._assumed = status.is_speed_assumed(shown)
+        self._overrides = desk.run.overrides if desk.run else {}
+        self._early_change = 0.0
+        self._found: float | None = None
+        self._preview: tuple[Picture, float] | None = None
+        if step is None:
+            self.find()
+        else:
+            self.nudge(step * STEP)
+
     def nudge(self, change: float) -> None:
         if self.speed is None:
             self._early_change += change
@@ -51,40 +75,17 @@ class Focus(DeskScreen):
         Action("Speed", nudge, Key("{ left", "lower", -STEP), Key("} right", "higher", STEP), hint=f"{STEP} m/s"),
         Action("Speed, finely", nudge, Key("down", "lower", -1), Key("up", "higher", 1), hint="1 m/s"),
         Action("Search for the speed", find, Key("f"), hint="search"),
-        Action("Accept for this scan", accept, Key("enter", "", False), hint="this scan"),
+        Action("Accept for this scan", accept, Key("enter", "", False), hint="accept"),
         *(action for action in seeing.ACTIONS if action.command not in seeing.THROUGH_THE_RESULT),
-        Action("Accept for all scans from now on", accept, Key("A", "", True), hint="all"),
+        Action("Accept for all scans from now on", accept, Key("A", "", True), hint="accept for all"),
         Action("Back, changing nothing", DeskScreen.close, Key("escape q"), hint="back"),
     )
     BINDINGS = bindings(ACTIONS)
 
-    def __init__(self, desk: Desk, scan: Scan, step: int | None) -> None:
-        super().__init__(desk)
-        self.scan, shown = scan, desk.shown
-        self.start = self.speed = status.speed_of_sound(shown)  # with no result, the first preview tells
-        self.plane, self.search = self.probes = [Probe(desk.client, "plane"), Probe(desk.client, "focus")]
-        self.image = ImagePanel()
-        self.curve = Panel(self._curve_lines, classes="framed")
-        self.verdict = Panel(self._verdict_lines, id="verdict", classes="framed")
-        self.curve.entitle("Focus score", "by speed in m/s")
-        self.verdict.entitle("Speed of sound")
-        cut = (shown and shown.cut(desk.viewing)) or Cut("")
-        self._image = {"frame": cut.frame, "wavelength": cut.wavelength}
-        self._slice = {} if cut.index is None else {"view": cut.view, "index": cut.index}
-        self._assumed = status.is_speed_assumed(shown)
-        self._overrides = desk.run.overrides if desk.run else {}
-        self._early_change = 0.0
-        self._found: float | None = None
-        self._preview: tuple[Picture, float] | None = None
-        if step is None:
-            self.find()
-        else:
-            self.nudge(step * STEP)
-
     def compose_body(self) -> ComposeResult:
         yield Horizontal(self.image, Vertical(self.verdict, self.curve, id="beside"), classes="tool")
 
-    def arrange(self) -> None:
+    def prepare(self) -> None:
         if self.plane.answer and self.plane.picture:
             self._preview = self.plane.picture, float(self.plane.answer["speed"])
             if self.speed is None:
@@ -114,8 +115,9 @@ class Focus(DeskScreen):
         if self.search.error:
             verdict = Text(words.paragraphs(self.search.error), BAD)
         elif answer := self.search.answer:
-            finding = (f"Peak at {self._found} m/s. ", GOOD) if answer["clear"] else ("No clear peak. ", WARNING)
-            verdict = Text.assemble(finding, (words.paragraphs(str(answer["reason"])), MUTED))
+            verdict = Text(words.paragraphs(str(answer["reason"])), WARNING)
+            if answer["clear"]:
+                verdict = Text.assemble((f"Peak at {self._found} m/s. ", GOOD), (verdict.plain, MUTED))
         else:
             verdict = Text("Searching…" if self.search.pending else "Nudge until vessels are single and sharp.", MUTED)
         return [speed, Text(), *verdict.wrap(self.app.console, width)]
@@ -124,7 +126,7 @@ class Focus(DeskScreen):
         if (answer := self.search.answer) is None:
             return [Text("" if self.search.pending else " f searches for the best speed.", MUTED)]
         speeds, scores = answer["speeds"], answer["scores"]
-        series = {"score": (speeds, scores)}
+        series: dict[str, Series] = {"score": (speeds, scores)}
         if self.speed is not None and speeds[0] <= self.speed <= speeds[-1]:
             series["chosen"] = [self.speed] * 2, [scores.min(), scores.max()]
-        return list(plot(series, width, min(height, 24), ascii_only=self.desk.viewing.ascii_only, legend=False).split())
+        return list(plot(series, width, height, ascii_only=self.desk.viewing.ascii_only, legend=False).split())

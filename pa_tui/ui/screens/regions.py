@@ -1,6 +1,7 @@
 """Seeing and moving the two boxes that CNR is measured in."""
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 from rich.text import Text
@@ -9,7 +10,7 @@ from textual.containers import Horizontal
 
 from pa_tui.engine.model import Scan
 from pa_tui.errors import ResultError
-from pa_tui.metrics.contrast import Box, Regions, choose_regions, cnr
+from pa_tui.metrics.contrast import choose_regions, cnr
 from pa_tui.results import read_notes
 from pa_tui.ui import exhibits, words
 from pa_tui.ui.commands import seeing
@@ -17,7 +18,7 @@ from pa_tui.ui.imaging.cells import Outline
 from pa_tui.ui.keys import Action, Key, bindings
 from pa_tui.ui.look import BUSY, GOOD, MUTED
 from pa_tui.ui.panels.base import Panel
-from pa_tui.ui.panels.image import Exhibit, ImagePanel
+from pa_tui.ui.panels.image import ImagePanel
 from pa_tui.ui.screens.base import DeskScreen
 from pa_tui.ui.state.desk import Desk, NotNow
 from pa_tui.ui.state.images import RunImages
@@ -28,6 +29,17 @@ STEPS_ACROSS = 48
 
 
 class RegionEditor(DeskScreen):
+    def __init__(self, desk: Desk, scan: Scan, images: RunImages) -> None:
+        super().__init__(desk)
+        if images.grid is None or (direct := images.picture("ubp", Cut(images.grid.main_view))) is None:
+            raise ResultError(images.error or "This run has no image.")
+        self.scan, self.images, self.grid, self.direct = scan, images, images.grid, direct
+        self.cut = Cut(self.grid.main_view)
+        saved = read_notes(desk.client.results_folder(scan)).regions
+        self.regions = saved if saved and saved.view == self.cut.view else choose_regions(direct.values, self.grid)
+        self.active = "signal"
+        self.panels = {kind: ImagePanel() for kind in ("ubp", "clean") if images.picture(kind, self.cut)}
+
     def switch(self) -> None:
         self.active = "background" if self.active == "signal" else "signal"
 
@@ -65,17 +77,6 @@ class RegionEditor(DeskScreen):
     )
     BINDINGS = bindings(ACTIONS)
 
-    def __init__(self, desk: Desk, scan: Scan, images: RunImages) -> None:
-        super().__init__(desk)
-        if images.grid is None or (direct := images.picture("ubp", Cut(images.grid.main_view))) is None:
-            raise ResultError(images.error or "This run has no image.")
-        self.scan, self.images, self.grid, self.direct = scan, images, images.grid, direct
-        self.cut = Cut(self.grid.main_view)
-        saved = read_notes(desk.client.results_folder(scan)).regions
-        self.regions = saved if saved and saved.view == self.cut.view else choose_regions(direct.values, self.grid)
-        self.active = "signal"
-        self.panels = {kind: ImagePanel() for kind in ("ubp", "clean") if images.picture(kind, self.cut)}
-
     def compose_body(self) -> ComposeResult:
         yield Horizontal(*self.panels.values(), classes="tool")
         yield Panel(self._readout, id="readout")
@@ -84,16 +85,19 @@ class RegionEditor(DeskScreen):
         picture = self.images.picture(kind, self.cut)
         return cnr(picture.values, self.direct.values, self.regions, self.grid) if picture else None
 
-    def arrange(self) -> None:
+    def prepare(self) -> None:
         outlines = tuple(
             Outline(getattr(self.regions, name), name, COLOURS[name], heavy=name == self.active)
             for name in sorted(COLOURS, key=lambda name: name == self.active)
         )
         for kind, panel in self.panels.items():
             title = f"{'Direct' if kind == 'ubp' else 'Cleaned'} · CNR {words.figure(self.contrast(kind))}"
-            shown = exhibits.exhibit(title, self.images, kind, self.cut, self.desk.viewing, "")
+            remark = exhibits.caution(self.images.run) if kind == "clean" else ""
+            shown = exhibits.exhibit(title, self.images, kind, self.cut, self.desk.viewing, remark)
             panel.show(
-                shown if isinstance(shown.content, str) else Exhibit(title, replace(shown.content, outlines=outlines))
+                shown
+                if isinstance(shown.content, str)
+                else replace(shown, content=replace(shown.content, outlines=outlines))
             )
 
     def footer_hints(self) -> list[tuple[str, str]]:
@@ -111,8 +115,8 @@ class RegionEditor(DeskScreen):
         after = before + np.reshape(steps, (2, 2)) * step
         sides = np.clip(after[:, 1] - after[:, 0], 2 * pixel, np.ptp(limits, axis=1))
         starts = np.clip(after[:, 0], limits[:, 0], limits[:, 1] - sides)
-        box: Box = tuple(np.column_stack([starts, starts + sides]).ravel().tolist())
-        self.regions = Regions(**vars(self.regions) | {self.active: box})
+        box: Any = tuple(np.column_stack([starts, starts + sides]).ravel().tolist())
+        self.regions = replace(self.regions, **{self.active: box})
 
     def _readout(self, width: int, height: int) -> list[Text]:
         left, right, bottom, top = (edge * 1e3 for edge in getattr(self.regions, self.active))

@@ -47,13 +47,15 @@ class Probe:
             self.error = str(error)
         if self.answer is None and self.error is None:
             return False
-        self.picture, self._ticket = _picture(self.answer or {}), None
+        self.picture, self._ticket = _picture(self._name, self.answer or {}), None
         return True
 
 
-def _picture(answer: Mapping[str, np.ndarray]) -> Picture | None:
+def _picture(name: str, answer: Mapping[str, np.ndarray]) -> Picture | None:
     if "sinogram" in answer:
         return Picture(np.abs(answer["sinogram"]), answer["time_us"], np.arange(len(answer["sinogram"])), None)
     if "image" in answer:
-        return Picture(answer["image"], answer["columns"], answer["rows"], str(answer["view"]))
+        # Vessels vary least. Turned over, they are bright and survive shrinking, as in every other image.
+        values = 100 - answer["image"] if name == "variation" else answer["image"]
+        return Picture(values, answer["columns"], answer["rows"], str(answer["view"]))
     return None
