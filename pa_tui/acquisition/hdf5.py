@@ -3,6 +3,7 @@
 import struct
 from collections.abc import Iterator
 from contextlib import contextmanager
+from math import prod
 from pathlib import Path
 
 import h5py
@@ -56,6 +57,14 @@ def numbers(group: h5py.Group, *names: str) -> np.ndarray | None:
     if dataset.size > MAX_METADATA_VALUES:
         raise ScanError(f"{dataset.name} holds {dataset.size:,} values, too many for metadata. Check the file.")
     return np.asarray(dataset[()], float)
+
+
+def speed_map(group: h5py.Group, *names: str) -> np.ndarray | None:
+    """One speed of sound, or an even sample of a map of them, which may be as large as a simulation's grid."""
+    dataset = member(group, *names)
+    if dataset is None or not is_numeric(dataset):
+        return None
+    return np.asarray(dataset[tuple(slice(None, None, -(-length // 64)) for length in dataset.shape)], float)
 
 
 def number(group: h5py.Group, *names: str) -> float | None:
@@ -116,19 +125,20 @@ def stored(path: Path, dataset: h5py.Group | h5py.Dataset | None, column_major: 
     if dataset is None or not is_numeric(dataset):
         raise ScanError("its traces are empty or are not real numbers. Export the scan again.")
     name, shape, dtype, offset = dataset.name, dataset.shape, dataset.dtype, dataset.id.get_offset()
-    if dataset.id.get_storage_size() == 0:
-        raise IncompleteScanError(f"no samples were written to {name}. Wait for it, or export the scan again.")
+    written, chunks = dataset.id.get_storage_size() > 0, dataset.chunks
     if not shape:
         return Stored.in_memory(np.atleast_1d(dataset[()]))
-    if offset is not None and dataset.id.get_type() == h5py.h5t.py_create(dtype):
+    if written and offset is not None and dataset.id.get_type() == h5py.h5t.py_create(dtype):
         return raw_array(path, offset, shape, dtype, column_major)
-    check_limit("bytes to read at once", int(np.prod(dataset.chunks or 1, dtype=float)) * dtype.itemsize)
 
     def read(axis: int, start: int, stop: int) -> np.ndarray:
+        if not written:
+            raise IncompleteScanError(f"no samples were written to {name}. Wait for it, or export the scan again.")
+        check_limit("bytes to read at once", prod(chunks or ()) * dtype.itemsize, "Save it in smaller chunks")
         with open_hdf5(path) as file:
             current = member(file, name)
             if current is None or not is_numeric(current) or current.shape != shape:
                 raise EOFError("it changed while it was read")
             return current[along(axis, start, stop)]
 
-    return Stored(shape, dtype, read, column_major, dataset.chunks)
+    return Stored(shape, dtype, read, column_major, chunks)

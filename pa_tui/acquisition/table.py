@@ -34,7 +34,8 @@ def read_table(path: Path) -> tuple[np.ndarray, list[str]]:
     rows = [_parse(number, line, separator) for number, line in lines]
     kinds = Counter((len(row.values), row.labelled) for row in rows if row.values is not None)
     if not kinds:
-        example = next((f" (line {row.line} reads {row.text[:40]!a})" for row in rows[-1:]), "")
+        words = ((row.line, cell) for row in rows for cell in _cells(row.text, separator) if _numbers([cell]) is None)
+        example = next((f" (line {line} has {cell[:20]!a})" for line, cell in words), "")
         raise ScanError(f"it has no rows of plain numbers{example}. If it is binary, set input.dtype and input.axes.")
     width, labelled = max(kinds, key=lambda kind: (kinds[kind] * kind[0], not kind[1]))
     body = [row for row in rows if row.values is not None and (len(row.values), row.labelled) == (width, labelled)]

@@ -172,6 +172,14 @@ def test_a_file_that_shrinks_after_its_header_was_read_is_incomplete(tmp_path):
         scan.read_frame(0)
 
 
+def test_samples_that_were_never_written_are_not_read_as_zeros(tmp_path):
+    with h5py.File(write.hdf5(tmp_path / "a.h5", rf=TRACES), "a") as file:
+        file.create_dataset("later", TRACES.shape, "f4")
+    assert understand(tmp_path / "a.h5", BARE | {"input.variable": "rf"}).read_frame(0).any()
+    with pytest.raises(IncompleteScanError, match="no samples were written"):
+        understand(tmp_path / "a.h5", BARE | {"input.variable": "later"}).read_frame(0)
+
+
 def test_a_long_series_is_never_held_whole(tmp_path):
     data = np.arange(2000, dtype="i2")[:, None, None, None] + TRACES.astype("i2")
     scan = understand(write.patato(tmp_path / "a.hdf5", data))

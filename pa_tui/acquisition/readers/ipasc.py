@@ -42,7 +42,7 @@ def read(path: Path, file: h5py.File) -> Recording:
         axes,
         positions,
         sampling_rate=hdf5.number(file, "meta_data/ad_sampling_rate"),
-        speed_of_sound=meta("speed_of_sound", "assumed_global_speed_of_sound"),
+        speed_of_sound=hdf5.speed_map(file, "meta_data/speed_of_sound", "meta_data/assumed_global_speed_of_sound"),
         fov=hdf5.numbers(file, "meta_data_device/general/field_of_view"),
         wavelengths_nm=wavelengths,
         energy=_by_pulse(energy, dict(zip(axes, data.shape, strict=True))) if axes else None,

@@ -33,7 +33,7 @@ def read(path: Path, file: h5py.File) -> Recording:
         ORDER,
         geometry.linear(parts[0].shape[0], pitch * 1e-3) if pitch else None,
         sampling_rate=1 / step if step else None,
-        speed_of_sound=hdf5.numbers(file, "simulations/simulation_properties/sos"),
+        speed_of_sound=hdf5.speed_map(file, "simulations/simulation_properties/sos"),
         fov=None if fov is None else fov * 1e-3,
         wavelengths_nm=np.array(wavelengths, float),
     )
