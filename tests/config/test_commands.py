@@ -35,7 +35,7 @@ def test_the_shipped_file_is_what_init_writes_and_holds_the_defaults(run):
 
 def test_every_commented_setting_is_described_and_loads_once_uncommented(tmp_path):
     assert all(field.description for field in fields().values())
-    text = re.sub(r"(?m)^# (?=[a-z_.0-9]+ = |\[profiles)(?!positions|.*\"\.\.\.\")", "", SHIPPED.read_text())
+    text = re.sub(r"(?m)^# (?=[a-z_.0-9]+ = |\[profiles)(?!positions)", "", SHIPPED.read_text())
     (tmp_path / "all.toml").write_text(text)
     assert load_settings(tmp_path / "all.toml").profiles
 
