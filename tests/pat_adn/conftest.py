@@ -8,7 +8,7 @@ from pa_tui.simulate import Scene, write_scan
 def full_scans(tmp_path_factory):
     folder = tmp_path_factory.mktemp("full")
     for seed in range(16):
-        scene = Scene(phantom="discs", array="ring", detectors=48, size=32, radius_mm=8, seed=seed)
+        scene = Scene(phantom="discs", array="ring", detectors=48, size=64, radius_mm=8, seed=seed)
         write_scan(folder / f"scan{seed}.hdf5", scene)
     return folder
 

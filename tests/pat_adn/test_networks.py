@@ -8,8 +8,7 @@ from pa_tui.methods.pat_adn.networks import Discriminators, Generator, Remover
 
 
 def test_the_inference_half_has_the_papers_size():
-    with torch.device("meta"):
-        count = sum(weights.numel() for weights in Remover(64, 3).parameters())
+    count = sum(weights.numel() for weights in Remover(64, 3).parameters())
     assert count == pytest.approx(11.13e6, rel=1e-3)  # the authors' 11.3 million, less their unused merging layers
 
 
@@ -43,7 +42,7 @@ def test_a_perfect_translation_has_no_reconstruction_or_consistency_loss():
     assert generator_losses(perfect, judges, sparse, full)[1:] == pytest.approx((0, 0), abs=1e-6)
 
     erasing = perfect._replace(cleaned=0 * anatomy, full_cycled=full + 0.25)
-    assert generator_losses(erasing, judges, sparse, full)[1:] == pytest.approx((0.25, anatomy.mean()), abs=1e-6)
+    assert generator_losses(erasing, judges, sparse, full)[1:] == pytest.approx((0.25, anatomy.mean().item()), abs=1e-6)
 
 
 def test_the_discriminators_aim_for_one_on_real_images_and_zero_on_made_ones():

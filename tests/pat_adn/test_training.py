@@ -28,7 +28,7 @@ CPU = torch.device("cpu")
 @pytest.fixture(scope="module")
 def data(full_scans):
     settings = load_settings(None, {"signal.filter": "hilbert", "grid.spacing_mm": 0.1})
-    return from_scans(full_scans, 6, settings, CPU, lambda done, total: None)
+    return from_scans(full_scans, 8, settings, CPU, lambda done, total: None)
 
 
 @pytest.fixture
@@ -41,13 +41,13 @@ def start(data, settings_with, tmp_path):
 
 
 def test_a_short_run_improves_held_out_psnr(start, data):
-    run = start(steps=150, validate_every=50, learning_rate=5e-3)
+    run = start(steps=50, validate_every=25, width=8)
     untrained = validate(run.trainer.average.forward, data, 0, CPU)
     list(run)
     remover, card = load_checkpoint(run.target.path)
     assert card.validation.psnr > max(untrained.psnr, card.validation.direct_psnr) + 1
     assert validate(remover, data, 0, CPU).psnr == pytest.approx(card.validation.psnr, abs=1e-3)
-    assert card.trained_for.views == 6
+    assert card.trained_for.views == 8
 
 
 def test_a_resumed_run_ends_exactly_as_an_unbroken_one(start):
@@ -97,7 +97,8 @@ def test_a_run_that_diverges_stops_and_saves_nothing(start, tmp_path):
     assert not list(tmp_path.iterdir())
 
 
-def test_an_interruption_is_saved_and_curves_are_drawn(start):
+def test_an_interruption_is_saved_and_curves_are_drawn(start, monkeypatch):
+    monkeypatch.setattr("pa_tui.methods.pat_adn.display.REDRAW_SECONDS", 0)
     run = start(steps=9, validate_every=1)
     advance = run.trainer.advance
 
@@ -108,9 +109,15 @@ def test_an_interruption_is_saved_and_curves_are_drawn(start):
 
     run.trainer.advance = interrupted
     screen = io.StringIO()
-    assert train_visibly(run, Console(file=screen, force_terminal=True, _environ={})) == signal.SIGTERM
+    assert (
+        train_visibly(
+            run, Console(file=screen, force_terminal=True, width=100, height=30, highlight=False, _environ={})
+        )
+        == signal.SIGTERM
+    )
     assert start(steps=9).step == 3
-    assert all(word in screen.getvalue() for word in ("reconstruction", "held-out PSNR", "Step 2 of 9"))
+    for words in ("reconstruction", "held-out PSNR", "Step 2 of 9"):
+        assert words in screen.getvalue()
 
 
 def test_without_pairs_the_score_rejects_both_doing_nothing_and_erasing(data):

@@ -24,7 +24,8 @@ def validate(network: Network, data: Dataset, step: int, device: torch.device) -
     if not data.one_scale:
         direct, cleaned, full = ([to_unit(image) for image in side] for side in (direct, cleaned, full))
     if not data.paired:
-        harm = fmean(float((to_unit(clean(image)) - image).square().mean().sqrt()) for image in full)
+        # Doing nothing leaves the patches far apart, and erasing changes images that were already clean.
+        harm = fmean(float((to_unit(clean(image)) - image).abs().mean()) for image in full)
         return Scores(step=step, images=len(direct), unpaired_error=harm + _patch_distance(cleaned, full))
     return Scores(
         step=step,
