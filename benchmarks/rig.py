@@ -27,7 +27,6 @@ CONFIG = """
 method = "ubp"
 watch.folder = "hot"
 engine.store_folder = "state"
-output.min_free_gb = 0.01
 {extra}
 [profiles.sweep]
 match = "sweep_*"
@@ -64,11 +63,16 @@ def until(condition: Callable[[], T | None], seconds: float = 90, step: float = 
     return value
 
 
-def is_running(pid: int) -> bool:
+def process_stat(pid: int) -> list[str]:
+    """The fields of /proc/PID/stat from the state on; none if there is no such process."""
     try:
-        return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[0] != "Z"
+        return Path(f"/proc/{pid}/stat").read_text(errors="replace").rpartition(")")[2].split()
     except (FileNotFoundError, ProcessLookupError):
-        return False
+        return []
+
+
+def is_running(pid: int) -> bool:
+    return process_stat(pid)[:1] not in ([], ["Z"])
 
 
 class Rig:
@@ -94,7 +98,18 @@ class Rig:
         return load_settings(self.config)
 
     def configure(self, extra: str) -> None:
-        self.config.write_text(CONFIG.format(extra=extra))
+        room = "" if "min_free_gb" in extra else "output.min_free_gb = 0.01\n"
+        self.config.write_text(CONFIG.format(extra=room + extra))
+
+    def reconfigure(self, extra: str) -> None:
+        """Returns once the running engine has taken it up."""
+        before, version = self.config.read_text(), self.client.status().settings_version
+        self.configure(extra)
+        if self.config.read_text() != before:
+            until(lambda: (now := self.client.status()).settings_version != version and not now.config_error)
+
+    def log(self) -> str:
+        return (self.home / "serve.log").read_text(errors="replace")
 
     def command(self, *arguments: str) -> list[str]:
         return [sys.executable, "-m", "pa_tui", *arguments, "--config", str(self.config)]
@@ -109,7 +124,7 @@ class Rig:
         engine = self.engine = self.spawn(prefix=prefix)
         until(lambda: engine.poll() is not None or ((now := self.client.status()).pid == engine.pid and now.listed))
         if engine.poll() is not None:
-            raise RuntimeError((self.home / "serve.log").read_text())
+            raise RuntimeError(self.log())
         return self
 
     def stop(self, sign: int = signal.SIGTERM) -> int | None:
@@ -139,7 +154,7 @@ class Rig:
         try:
             return until(lambda: scan if (scan := self.scans().get(name)) and scan.state in states else None)
         except TimeoutError as error:
-            error.add_note(f"{self.scans().get(name)}\n{(self.home / 'serve.log').read_text()[-3000:]}")
+            error.add_note(f"{self.scans().get(name)}\n{self.log()[-3000:]}")
             raise
 
     def runs(self, name: str) -> list[Run]:

@@ -148,7 +148,7 @@ class Soak:
         self.faults: Counter[str] = Counter()
 
     def run(self, scans: int, kills: int, outages: int, lost_stores: int) -> None:
-        victims = [self.kill_worker, self.kill_engine] * 2 + [self.kill_viewer]
+        victims = [self.kill_worker, self.kill_engine, self.kill_viewer, self.kill_worker, self.kill_engine]
         faults = [victims[index % len(victims)] for index in range(kills)]
         faults += [self.outage] * outages + [self.lose_store] * lost_stores
         self.random.shuffle(faults)

@@ -138,7 +138,10 @@ class Client:
         self._request("process_old")
 
     def set_defaults(self, overrides: Overrides) -> None:
-        """For all scans from now on. Each holds, across restarts, until that key changes in the configuration."""
+        """For all scans from now on. Each holds, across restarts, until that key changes in the configuration.
+
+        None returns a key to its configured value.
+        """
         self._request("set_defaults", overrides=self._checked(overrides))
 
     def cancel(self, scan_id: int, run_id: int | None = None) -> None:

@@ -1,5 +1,6 @@
 """Whether results can be written."""
 
+import errno
 import logging
 import os
 import shutil
@@ -14,6 +15,7 @@ log = logging.getLogger(__name__)
 
 LOCK = ".pa-tui.lock"
 LONGEST_BACKOFF_S = 30
+NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EROFS, errno.EFBIG)
 
 
 class ResultsDisk:
@@ -85,6 +87,11 @@ class ResultsDisk:
         if self.free is not None and self.free < min_free_gb * 1e9:
             return f"Only {self.free / 1e9:.1f} GB is free in {self._folder}, below output.min_free_gb. Make room."
         return None
+
+
+def lack_of_room_in(text: str) -> str | None:
+    """By the text, because HDF5 often gives the system's error in no other way."""
+    return next((cause for cause in map(os.strerror, NO_ROOM) if cause in text), None)
 
 
 def _mount_point(folder: Path) -> Path:

@@ -56,7 +56,7 @@ class Engine:
         self._crew = Crew(self._post)
         self._watcher = Watcher(ledger.place, tuning.settings, self._post)
 
-    def run(self, goes_on: Callable[[], bool]) -> None:
+    def run(self, goes_on: Callable[[], bool], keep_lock: Callable[[], None]) -> None:
         """Returns when `goes_on` says no, when a viewer asks (`stopped`), or when another engine must take over."""
         store = self._store
         try:
@@ -67,6 +67,7 @@ class Engine:
                 version, due = store.value("PRAGMA data_version"), time.monotonic() >= next_round
                 if due:
                     next_round = time.monotonic() + ROUND_S
+                    keep_lock()
                     if not self._round():
                         return
                 if due or heard or busy or version != seen_version:
@@ -152,9 +153,13 @@ class Engine:
             self._reviewed = self._tuning.version
             self._chores += [self._retry_failed(), self._ledger.review_all()]
         self._follow_requests()
+        busy = self._do_chores()
         may_read = not self._store.get("paused") and self._intake.has_listed and self._watcher.problem is None
         self._scheduler.dispatch(self._crew.workers, may_read, self._ledger.disk.problem is None)
         self._hook.advance(self._tuning.settings.engine)
+        return busy
+
+    def _do_chores(self) -> bool:
         deadline = time.monotonic() + SLICE_S
         while time.monotonic() < deadline:
             if not self._intake.catch_up():
@@ -193,7 +198,8 @@ class Engine:
     def _publish(self) -> None:
         store, disk = self._store, self._ledger.disk
         if self._counted[0] != store.revision:
-            counts = dict(store.rows("SELECT state, count(*) FROM scans WHERE listed = 1 GROUP BY state"))  # type: ignore[arg-type]
+            rows = store.rows("SELECT state, count(*) AS scans FROM scans WHERE listed = 1 GROUP BY state")
+            counts = {row["state"]: row["scans"] for row in rows}
             queue = store.value(
                 "SELECT count(*) FROM runs JOIN scans ON scans.id = scan_id "
                 "WHERE runs.state IN ('queued', 'waiting') AND NOT hidden AND NOT missing"
@@ -205,7 +211,7 @@ class Engine:
             started=self._started,
             heartbeat=time.time(),
             results=str(self._ledger.place.results),
-            config=self._configuration.path and str(self._configuration.path),
+            config=str(self._configuration.path) if self._configuration.path else None,
             listed=self._intake.has_listed,
             paused=store.get("paused", False),
             folder_problem=self._watcher.problem,

@@ -20,29 +20,35 @@ class Intake:
         self._ledger = ledger
         self._backlog: set[str] = set()
         self._listed: set[str] = set()  # news in the last listing, and not yet settled
-        self._deferred: dict[str, Settled | Gone] = {}  # there may be thousands, so a live arrival goes first
+        # Either may hold thousands, which must not stand between a new scan and the screen.
+        self._live: dict[str, tuple[Settled | Gone, float]] = {}
+        self._deferred: dict[str, Settled | Gone] = {}
 
     def hear(self, watcher: Watcher, sighting: Sighting) -> None:
         if isinstance(sighting, Listing):
             watcher.await_settling(self._compare(sighting.scans, watcher.settings.watch.backlog))
             self.has_listed = True
             return
+        self._live.pop(sighting.name, None)
         self._deferred.pop(sighting.name, None)
         if isinstance(sighting, Arriving):
-            self._store.edit_scan(
-                self._store.add_scan(sighting.name, time.time()), arriving=sighting.note, missing=False
-            )
+            self._listed.discard(sighting.name)
+            scan_id = self._store.add_scan(sighting.name, time.time())
+            self._store.edit_scan(scan_id, arriving=sighting.note, missing=False)
         elif sighting.name in self._listed:
             self._listed.remove(sighting.name)
             self._deferred[sighting.name] = sighting
         else:
-            self._apply(sighting, live=True)
+            self._live[sighting.name] = sighting, time.time()
 
     def catch_up(self) -> bool:
-        """Take one deferred step, and say whether there was one."""
-        if not self._deferred:
+        """Take in one scan, the newest first, and say whether there was one."""
+        if self._live:
+            self._apply(*self._live.popitem()[1])
+        elif self._deferred:
+            self._apply(self._deferred.pop(next(iter(self._deferred))), None)
+        else:
             return False
-        self._apply(self._deferred.pop(next(iter(self._deferred))), live=False)
         return True
 
     def _compare(self, found: dict[str, Stamp], backlog: int) -> list[str]:
@@ -68,10 +74,11 @@ class Intake:
         news = [name for name in newest if known.get(name) != str(found[name])]
         news += [name for row in rows if not row["missing"] and (name := os.fsdecode(row["name"])) not in found]
         self._listed = set(news)
+        self._live.clear()
         self._deferred.clear()
         return news
 
-    def _apply(self, sighting: Settled | Gone, live: bool) -> None:
+    def _apply(self, sighting: Settled | Gone, seen: float | None) -> None:
         if (scan := self._store.scan_named(sighting.name)) is None:
             return
         if isinstance(sighting, Gone):
@@ -85,7 +92,9 @@ class Intake:
             if priority is not None and sighting.name in self._backlog:
                 self._backlog.remove(sighting.name)
                 priority = max(priority, Priority.BACKLOG)
-            self._store.settle(scan["id"], str(stamp), priority, time.time() if live else stamp.written)
+            if before and stamp.is_rewritten(before) and scan["run_id"] is None:  # an old scan's name, used again
+                self._store.edit_scan(scan["id"], arrived=seen or stamp.written)
+            self._store.settle(scan["id"], str(stamp), priority, seen or stamp.written)
             self._ledger.review(scan["id"])
 
     def _priority(self, scan_id: int, stamp: Stamp, before: Stamp | None) -> Priority | None:

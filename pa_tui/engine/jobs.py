@@ -1,7 +1,7 @@
 """What a worker does for each kind of job, and what its failures mean."""
 
-import errno
 import traceback
+from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
@@ -10,13 +10,15 @@ from pa_tui import pipeline, probes, results
 from pa_tui.acquisition import fingerprint, open_scan
 from pa_tui.engine import zeros
 from pa_tui.engine.arrays import pack
+from pa_tui.engine.disk import lack_of_room_in
 from pa_tui.engine.messages import Ended, Job, Kind, NewData, News, Outcome
 from pa_tui.engine.tree import Stamp
 from pa_tui.errors import Cancelled, IncompleteScanError, PaTuiError, ResultError, ScanError
 from pa_tui.progress import Progress, Report
 from pa_tui.self_check import self_check
 
-NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EROFS, errno.EFBIG)
+_usual_tails: deque[tuple[int, int]] = deque(maxlen=8)
+"""Zeros that were waited for in vain. A scanner that pads every scan alike costs that wait once."""
 
 
 class _Seen(Exception):
@@ -36,18 +38,22 @@ def do(job: Job, device: str, report: Report, send: Callable[[News], None]) -> E
     if _is_disturbed(job):
         raise IncompleteScanError("changed or gone")
     acquisition = open_scan(job.source, settings, weigh=False)
-    padded = zeros.ends_in_zeros(acquisition)
+    tail = zeros.blank_tail(acquisition)
+    if tail and job.accept_zeros and job.signature:
+        _usual_tails.append(tail)
+    wait = tail is not None and not job.accept_zeros and tail not in _usual_tails
     if job.if_changed:
         data = fingerprint(acquisition)
         if data == _latest_fingerprint(results.scan_folder(job.out, job.source)):
             return Ended(job.number, Outcome.UNCHANGED)
-        if job.accept_zeros or not padded:
+        if not wait:
             send(NewData(job.number, data))
+            if job.kind == Kind.RUN:
+                _forget_judgements(results.scan_folder(job.out, job.source))
     del acquisition
 
-    wait = padded and not job.accept_zeros
     if job.kind == Kind.RUN and not wait:
-        flags = [zeros.FLAG] if padded else []
+        flags = [zeros.FLAG] if tail else []
         run = pipeline.process(job.source, base, job.out, _guarded(job, report), overrides=job.overrides, flags=flags)
         return Ended(job.number, Outcome.DONE, result=run.path)
     with suppress(_Seen):
@@ -68,7 +74,9 @@ def explain(job: Job, error: Exception) -> Ended:
         return Ended(job.number, outcome, str(error), log)
     if isinstance(error, PaTuiError):
         return Ended(job.number, Outcome.FAILED, str(error), log)
-    if _is_the_disks_fault(error, job.out):
+    if refusal := lack_of_room_in(str(error)):
+        return Ended(job.number, Outcome.NO_ROOM, refusal, log)
+    if isinstance(error, OSError) and str(job.out) in str(error) and not _is_only_this_scans(error, job):
         return Ended(job.number, Outcome.NO_ROOM, str(error), log)
     cause = "out of memory. Choose a coarser grid" if isinstance(error, MemoryError) else f"unexpected {error!r}"
     return Ended(job.number, Outcome.FAILED, f"{job.source.name}: {cause}. See the log.", log)
@@ -102,15 +110,19 @@ def _is_disturbed(job: Job) -> bool:
     return job.signature not in (None, stamp)
 
 
+def _forget_judgements(folder: Path) -> None:
+    """A rescan under the same name must not arrive rejected, or be measured where the last one had its vessels."""
+    with results.edit_notes(folder) as notes:
+        notes.rejected, notes.regions = False, None
+
+
+def _is_only_this_scans(error: OSError, job: Job) -> bool:
+    """One scan's folder that belongs to someone else must not hold up every other scan."""
+    return isinstance(error, PermissionError) and str(results.scan_folder(job.out, job.source)) in str(error)
+
+
 def _latest_fingerprint(folder: Path) -> str | None:
     for path in reversed(results.run_files(folder)):
         with suppress(ResultError):
             return results.Result(path).fingerprint
     return None
-
-
-def _is_the_disks_fault(error: Exception, out: Path) -> bool:
-    """HDF5 puts the system's error number only in its text, and raises RuntimeError if a close fails."""
-    if isinstance(error, OSError) and (error.errno in NO_ROOM or str(out) in str(error)):
-        return True
-    return any(f"errno = {number}," in str(error) for number in NO_ROOM)

@@ -61,7 +61,7 @@ class Ledger:
                 (run for run in suspects if run["digest"] == record.digest and run["started"] <= record.created), None
             )
             suspects = [run for run in suspects if run is not own]
-            self._store.finish(scan_id, record, own and own["id"])
+            self._store.finish(scan_id, record, own["id"] if own else None)
         self.mirror_notes(scan_id)
 
     def recover(self, run_ids: Iterable[int]) -> None:
@@ -172,7 +172,7 @@ class Ledger:
         wanted = regions and json.loads(json.dumps(asdict(regions)))
         for run in self._store.runs(scan_id) if regions else ():
             metrics = json.loads(run["metrics"])
-            if run["state"] != State.DONE or metrics.get("regions") == wanted:
+            if run["state"] != State.DONE or run["superseded"] or metrics.get("regions") == wanted:
                 continue
             with suppress(ResultError):
                 result = Result(os.fsdecode(run["result"]))

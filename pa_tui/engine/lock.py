@@ -1,7 +1,6 @@
 """Locks that name their owner, and that the kernel clears when the owner dies."""
 
 import fcntl
-import getpass
 import os
 import socket
 import time
@@ -30,9 +29,12 @@ class Lock:
             deadline = time.monotonic() + wait
             while not _try_lock(descriptor, fcntl.LOCK_EX):
                 if time.monotonic() >= deadline:
-                    raise LockedError(f"{self._path.parent} is in use by {owner(self._path) or 'another engine'}.")
+                    raise LockedError(
+                        f"{self._path.parent} is in use by another engine: {owner(self._path)}. Stop that one first."
+                    )
                 time.sleep(0.02)
-            name = f"pid {os.getpid()} of {getpass.getuser()} on {socket.gethostname()}, which watches {self._folder}"
+            user = os.environ.get("USER") or f"user {os.getuid()}"
+            name = f"pid {os.getpid()} of {user} on {socket.gethostname()}, which watches {self._folder}"
             os.ftruncate(descriptor, 0)
             os.write(descriptor, os.fsencode(name))
         except BaseException:

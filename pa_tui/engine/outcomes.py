@@ -4,6 +4,7 @@ import logging
 import os
 import time
 
+from pa_tui.engine.disk import lack_of_room_in
 from pa_tui.engine.ledger import Ledger
 from pa_tui.engine.messages import Advance, Ended, Kind, NewData, Outcome
 from pa_tui.engine.model import State
@@ -61,11 +62,16 @@ class Outcomes:
         store = self._store
         cause = f"The worker {worker.cause_of_death}"
         log.warning("%s (pid %d)", cause, worker.process.pid)
+        if refusal := lack_of_room_in(worker.last_words):  # HDF5 may not survive a failed write
+            self._ledger.disk.refused(refusal)
+            at_fault = False
         with store.transaction():
             self._ledger.recover([task.row_id for task in worker.tasks if task.job.kind == Kind.RUN])
             for task in worker.tasks:
                 if task is worker.current and at_fault and task.cancelled is None:
                     self._charge(task, cause, worker.last_words, tries)
+                elif task.job.kind == Kind.RUN:
+                    store.add_log(task.row_id, f"{cause}, through no fault of this run.")
                 if task.job.kind == Kind.RUN:
                     store.requeue(task.row_id)
 

@@ -3,6 +3,7 @@
 import logging
 import signal
 import sqlite3
+import threading
 import time
 from contextlib import closing
 from logging.handlers import RotatingFileHandler
@@ -33,22 +34,15 @@ def serve(configuration: Configuration, echo: bool) -> None:
     for sign in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
         if signal.getsignal(sign) != signal.SIG_IGN or sign == signal.SIGTERM:  # nohup keeps its meaning
             signal.signal(sign, lambda number, _: signals.append(number))
-    lock = Lock(place.lock, place.folder)
-    _hold(lock, place)
-    _start_log(place, echo)
-    log.info("Watching %s; results go to %s", place.folder, place.results)
-    try:
-        _Service(configuration, lock, signals).run()
-    except EngineError as error:
-        log.error("%s", error)
-        raise
+    _Service(configuration, signals, echo).run()
     log.info("Stopped")
 
 
 class _Service:
-    def __init__(self, configuration: Configuration, lock: Lock, signals: list[int]) -> None:
+    def __init__(self, configuration: Configuration, signals: list[int], echo: bool) -> None:
+        self._echo = echo
         self._configuration = configuration
-        self._lock = lock
+        self._lock = Lock(configuration.place.lock, configuration.place.folder)
         self._signals = signals
         self._engine: Engine | None = None
         self._notice: str | None = None
@@ -59,6 +53,8 @@ class _Service:
             place = self._configuration.place
             try:
                 _hold(self._lock, place)
+                _start_log(place, self._echo)
+                log.info("Watching %s; results go to %s", place.folder, place.results)
                 self._run_engine(place)
             except Exception as error:  # the fault boundary: all state is on disk, so starting over is safe
                 if _is_corrupt(error):
@@ -81,7 +77,7 @@ class _Service:
                 self._notice = "The list was rebuilt from the results folder."
             tuning = Tuning(store, self._configuration.loaded)
             self._engine = Engine(self._configuration, store, Ledger(store, place, disk, tuning), tuning, self._notice)
-            self._engine.run(lambda: not self._signals)
+            self._engine.run(lambda: not self._signals, lambda: _hold(self._lock, place))
 
 
 def _open_store(place: Place) -> Store:
@@ -118,7 +114,11 @@ def _hold(lock: Lock, place: Place) -> None:
 
 
 def _start_log(place: Place, echo: bool) -> None:
+    place.make_file(place.log)
     file = RotatingFileHandler(place.log, maxBytes=LOG_BYTES, backupCount=LOG_FILES, errors="backslashreplace")
-    handlers = [file, logging.StreamHandler()] if echo else [file]
-    logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(message)s", handlers=handlers)
+    handlers: list[logging.Handler] = [file, logging.StreamHandler()] if echo else [file]
+    logging.basicConfig(
+        level=logging.INFO, format="%(asctime)s %(levelname)s %(message)s", handlers=handlers, force=True
+    )
     logging.raiseExceptions = False  # a full disk must not stop the engine through its log
+    threading.excepthook = lambda failure: log.error("A thread failed", exc_info=failure.exc_value)

@@ -14,7 +14,7 @@ from multiprocessing.connection import Pipe
 from typing import Self
 
 from pa_tui.config import Settings
-from pa_tui.engine.messages import Cancel, Died, Job, News, Pulse, Ready
+from pa_tui.engine.messages import Cancel, Died, Job, Kind, News, Pulse, Ready
 from pa_tui.engine.model import WorkerStatus
 from pa_tui.text import printable
 
@@ -111,7 +111,8 @@ class Worker:
         now = time.monotonic()
         task = self.current or next(iter(self.tasks), None)
         limit = task.silence_limit if task else START_LIMIT_S
-        if task and task.cancelled and now - max(task.cancelled, self._current_since) > CANCEL_GRACE_S:
+        cancelled = task.cancelled if task and task.job.kind == Kind.RUN else None
+        if cancelled and now - max(cancelled, self._current_since) > CANCEL_GRACE_S:
             self.kill("did not stop when cancelled", blameless=True)
         elif (task or not self.ready) and now - self._heard > limit:
             self.kill(f"hung for {limit:g} s")

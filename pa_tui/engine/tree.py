@@ -145,6 +145,15 @@ class Tree:
         for name in list(self.folders):
             self.list_folder(name)
             yield
+            for entry in list(self.folders[name].entries) if name in self.folders else ():
+                # A hiccup may have made a scan look like any other file.
+                if (
+                    (child := _join(name, entry)) not in self.scans
+                    and child not in self.folders
+                    and name in self.folders
+                ):
+                    self._discover(child)
+                yield
         for name in list(self.scans):
             self.look(name)
             yield

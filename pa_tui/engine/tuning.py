@@ -33,7 +33,9 @@ class Tuning:
 
     def set_defaults(self, overrides: Mapping[str, Any]) -> None:
         added = {key: [value, self._configured.get(key)] for key, value in overrides.items()}
-        self._apply(self._store.get("defaults", {}) | added)
+        self._apply(
+            {key: pair for key, pair in (self._store.get("defaults", {}) | added).items() if pair[0] is not None}
+        )
 
     def _apply(self, defaults: Mapping[str, list[Any]]) -> None:
         self.settings = override(self._loaded, {key: value for key, (value, _) in defaults.items()})

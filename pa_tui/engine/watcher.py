@@ -58,7 +58,7 @@ class _Unsettled:
 
 class Watcher(threading.Thread):
     def __init__(
-        self, place: Place, settings: Settings, post: Callable[[Self, Sighting], None], after: Self | None = None
+        self, place: Place, settings: Settings, post: Callable[["Watcher", Sighting], None], after: Self | None = None
     ) -> None:
         """One that comes `after` another carries on from it, through an outage if need be."""
         super().__init__(daemon=True)

@@ -57,7 +57,7 @@ class Meter:
             left = (elapsed - since) * (1 - progress.fraction) / (progress.fraction - start)
         losses = {name: np.array(values, "<f4").tobytes() for name, values in self.losses.items()}
         self.losses.clear()
-        preview = progress.preview and (progress.preview.kind, pack_preview(progress.preview))
+        preview = (progress.preview.kind, pack_preview(progress.preview)) if progress.preview else None
         return Advance(job, str(progress.stage), progress.fraction, left, losses, preview)
 
 

@@ -8,9 +8,15 @@ FLAG = "ends in zeros: padded or unfinished"
 FEWEST_SAMPLES = 16
 
 
-def ends_in_zeros(acquisition: Acquisition) -> bool:
-    """Whatever order the file keeps its axes in, the last values that were written are in its last frame."""
-    return is_cut_off(acquisition.read_frame(acquisition.frames - 1)[-1])
+def blank_tail(acquisition: Acquisition) -> tuple[int, int] | None:
+    """For a scan that ends in zeros, how many of its last detectors and last samples are blank.
+
+    Whatever order the file keeps its axes in, the last values that were written are in its last frame.
+    """
+    traces = acquisition.read_frame(acquisition.frames - 1)[-1]
+    if not is_cut_off(traces):
+        return None
+    return int(np.argmax(np.r_[traces.any(1)[::-1], True])), int(np.argmax(np.r_[traces[-1, ::-1] != 0, True]))
 
 
 def is_cut_off(traces: np.ndarray) -> bool:
