@@ -1,4 +1,4 @@
-"""`python -m benchmarks.screenshot` captures `pa-tui demo` in tmux as docs/screenshot.png. It needs DejaVu Sans Mono."""
+"""`python -m benchmarks.screenshot` saves `pa-tui demo` as docs/screenshot.png. Needs tmux and DejaVu Sans Mono."""
 
 import sys
 from pathlib import Path

@@ -1,5 +1,7 @@
 """The viewer. It alone imports Textual, and it imports neither torch nor numba."""
 
+import gc
+import os
 import sys
 from typing import TYPE_CHECKING
 
@@ -11,9 +13,14 @@ if TYPE_CHECKING:
 
 def run_viewer(client: "Client", ascii_only: bool = False) -> None:
     """Show that engine's work until the operator leaves or the terminal goes away."""
+    gc.disable()  # collecting while the libraries load only delays the first frame
     from pa_tui.ui.app import Viewer
 
+    for stale in ("COLUMNS", "LINES"):  # where a shell exports them, they would override every resize
+        os.environ.pop(stale, None)
     viewer = Viewer(client, ascii_only or not sys.stdout.encoding.lower().startswith("utf"))
+    gc.freeze()
+    gc.enable()
     viewer.run()
     if viewer.return_code:
         raise PaTuiError("The viewer stopped on the fault above. The engine and the results are not affected.")

@@ -1,7 +1,9 @@
 """The main screen, and how it shares out a terminal of any size."""
 
+import asyncio
 from dataclasses import dataclass
 from functools import partial
+from importlib import import_module
 
 from rich.text import Text
 from textual.app import ComposeResult
@@ -74,9 +76,10 @@ class Console(DeskScreen):
             yield Container(self.loss, self.quality, id="gauges")
 
     def on_mount(self) -> None:
-        self.set_timer(0.3, self._allow_plots)
+        self.call_after_refresh(lambda: self.run_worker(self._allow_plots()))
 
-    def _allow_plots(self) -> None:
+    async def _allow_plots(self) -> None:
+        await asyncio.to_thread(import_module, "plotext")
         self.loss.may_plot = True
         self.loss.redraw()
 

@@ -4,7 +4,7 @@ from collections import OrderedDict
 from typing import Any
 
 from pa_tui.engine.client import Client
-from pa_tui.engine.model import Run, Scan
+from pa_tui.engine.model import Run, Scan, State
 from pa_tui.errors import PaTuiError
 from pa_tui.ui.state.images import RunImages
 from pa_tui.ui.state.probe import Probe
@@ -26,8 +26,8 @@ class Desk:
         self.status = client.status()
         self.settings = client.settings()
         self.scans = ScanList()
-        self.runs: list[Run] = []  # of the selected scan, oldest first
-        self.chosen_run: int | None = None  # an id; None goes with the run at work, else the latest
+        self.runs: list[Run] = []  # of the selected scan
+        self.chosen_run: int | None = None  # an id; None goes with the last to be asked for that has begun
         self.pending: dict[str, Any] = {}  # overrides chosen by key, for this scan's next run
         self.probes = {layer: Probe(client, layer.value) for layer in (Layer.VARIATION, Layer.SINOGRAM)}
         self.preview_interval = 0.5
@@ -57,14 +57,12 @@ class Desk:
             return
         if scan is None or before is None or scan.id != before.id:
             self.chosen_run, self.pending = None, {}
-        self.runs = self.client.runs(scan.id) if scan else []
+        self.runs = sorted(self.client.runs(scan.id), key=_place) if scan else []
         self._loaded = scan
 
     @property
     def run(self) -> Run | None:
-        by_id = {run.id: run for run in self.runs}
-        wanted = (self.chosen_run, self._loaded and self._loaded.run_id, *reversed(by_id))
-        return next((by_id[run_id] for run_id in wanted if run_id in by_id), None)
+        return max(self.runs, key=lambda run: (run.id == self.chosen_run, _has_begun(run), run.id), default=None)
 
     def number(self, run: Run) -> int:
         return 1 + [each.id for each in self.runs].index(run.id)
@@ -130,3 +128,14 @@ class Desk:
         if (run := self.run) is None or run.result is None:
             raise NotNow("That needs a finished run. Left and right choose one.")
         return run
+
+
+def _has_begun(run: Run) -> bool:
+    return run.state in (State.RUNNING, State.DONE, State.FAILED) or (
+        run.state is State.QUEUED and run.preview_version > 0
+    )
+
+
+def _place(run: Run) -> tuple[bool, float]:
+    """Finished runs first, as they finished, so that their numbers are those of their files."""
+    return run.result is None, run.created if run.result else run.id

@@ -1,0 +1,137 @@
+"""One real engine serves these tests; each test brings its own scans and opens its own viewer."""
+
+import asyncio
+import time
+from contextlib import asynccontextmanager
+
+import numpy as np
+import pytest
+
+from pa_tui.engine.client import Client
+from pa_tui.engine.configuration import Configuration
+from pa_tui.engine.launch import start
+from pa_tui.engine.model import State
+from pa_tui.simulate import Scene, make_phantom, pressure, write_ipasc
+from pa_tui.simulate.scans import SAMPLING_RATE
+from pa_tui.ui.app import Viewer
+
+DEADLINE_S = 25
+CONFIG = """
+device = "cpu"
+[watch]
+backlog = 0
+settle_s = 0.05
+poll_s = 0.2
+patience_s = 0
+[output]
+min_free_gb = 0
+[zs_a2a]
+steps = 6
+"""
+
+
+class Lab:
+    def __init__(self, root):
+        self.hot, self.config = root / "hot", root / "config.toml"
+        self.hot.mkdir()
+        self.config.write_text(CONFIG)
+        overrides = {"watch.folder": str(self.hot), "engine.store_folder": str(root / "state")}
+        self.configuration = Configuration(self.config, overrides)
+
+    def client(self):
+        return Client(self.configuration.place, lambda: start(self.configuration))
+
+    def scan(self, name, array="ring", stated_speed=1500, dead=(), shots=(1, 1), size=32):
+        """`shots` is wavelengths and frames; each is brighter than the one before."""
+        scene = Scene(array=array, detectors=64, size=size, radius_mm=12)
+        traces = pressure(make_phantom(scene), scene.positions, SAMPLING_RATE, scene.samples, 1500)
+        traces = traces + np.random.default_rng(0).normal(0, traces.std() / 20, traces.shape)
+        traces[list(dead)] = 0
+        gains = 1 + np.arange(np.prod(shots)).reshape(shots)
+        series = (traces[..., None, None] * gains).astype(np.float32)
+        write_ipasc(self.hot / name, series, scene.positions, scene.fov, SAMPLING_RATE, stated_speed)
+
+    @asynccontextmanager
+    async def viewer(self, size=(120, 40), ascii_only=False):
+        app = Viewer(self.client(), ascii_only)
+        async with app.run_test(size=size, notifications=True) as pilot:
+            try:
+                yield Operator(pilot)
+            finally:  # a failed test must not hold up the next
+                for scan in app.desk.scans.by_id.values():
+                    if scan.state is State.RUNNING:
+                        app.desk.client.cancel(scan.id)
+        app.desk.client.close()
+
+    def stop(self):
+        client, deadline = self.client(), time.monotonic() + DEADLINE_S
+        client.stop_engine()
+        while client.status().alive and time.monotonic() < deadline:
+            time.sleep(0.02)
+        client.close()
+
+
+class Operator:
+    def __init__(self, pilot):
+        self.pilot, self.app, self.desk, self.console = pilot, pilot.app, pilot.app.desk, pilot.app.screen
+        self._pressed = set()
+
+    @property
+    def text(self):
+        """What the terminal would show."""
+        frame = self.app.screen._compositor.render_update(True, self.app._background_screens)
+        return "".join(segment.text for segment in self.app.console.render(frame) if not segment.control)
+
+    @property
+    def scan(self):
+        return self.desk.scans.selected
+
+    async def press(self, *keys):
+        for key in keys:
+            self._pressed.add((type(self.app.screen), key))
+            await self.pilot.press(key)
+
+    async def fill(self, **values):
+        """Put text into a form's fields."""
+        for name, value in values.items():
+            self.app.screen.inputs[name].value = value
+
+    async def until(self, condition, engine_needed=True):
+        deadline = time.monotonic() + DEADLINE_S
+        while not condition():
+            assert time.monotonic() < deadline, self.text
+            assert self.desk.status.alive or not engine_needed, self.desk.client.place.log.read_text()
+            await asyncio.sleep(0.05)
+            self.app.poll()
+
+    async def sees(self, *texts, engine_needed=True):
+        await self.until(lambda: all(text in self.text for text in texts), engine_needed)
+
+    async def select(self, name, state=State.DONE):
+        scans = self.desk.scans
+        await self.until(lambda: any(scan.name == name and scan.state is state for scan in scans.by_id.values()))
+        scans.move([scans.by_id[scan_id].name for scan_id in scans.order].index(name) - scans.cursor)
+        self.console.redraw()
+        await self.pilot.pause()
+
+    async def finished(self, runs):
+        await self.until(lambda: [run.state for run in self.desk.runs] == [State.DONE] * runs)
+
+    def unpressed(self, screen, actions):
+        keys = [key for action in actions for key in action.keys]
+        return [key.label for key in keys if not any((screen, name) in self._pressed for name in key.names)]
+
+
+@pytest.fixture(scope="session")
+def lab(tmp_path_factory):
+    lab = Lab(tmp_path_factory.mktemp("lab"))
+    for name in ("old-1.h5", "old-2.h5"):
+        lab.scan(name)
+        time.sleep(0.01)
+    start(lab.configuration, tied=True)
+    client = lab.client()
+    while client.status().counts.get("old") != 2 and client.status().alive:
+        time.sleep(0.02)
+    client.close()
+    yield lab
+    lab.stop()

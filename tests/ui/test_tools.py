@@ -1,0 +1,94 @@
+"""The screens for comparing, focusing and placing regions."""
+
+import pytest
+
+from pa_tui.results import Result, read_notes
+from pa_tui.ui.commands import seeing
+from pa_tui.ui.screens.compare import Compare
+from pa_tui.ui.screens.focus import Focus
+from pa_tui.ui.screens.regions import RegionEditor
+
+
+def own_actions(screen):
+    return [action for action in screen.ACTIONS if action not in seeing.ACTIONS]
+
+
+async def test_a_sweep_of_four_sizes_is_compared(lab):
+    lab.scan("swept.h5")
+    async with lab.viewer() as user:
+        await user.select("swept.h5")
+        await user.press("s", "enter")
+        await user.finished(5)
+        screen, runs = user.app.screen, user.desk.runs
+        assert [run.metrics["subset"] for run in runs[1:]] == [32, 42, 50, 58]
+        assert all(f"{run.metrics['cnr']['clean']:.1f}" in screen.table.plain for run in runs)
+
+        await user.press("up", "up", "up", "space", "down", "*")
+        await user.until(lambda: user.desk.runs[2].starred)
+        for panel, run in ((screen.left, runs[1]), (screen.right, runs[2])):
+            assert (panel.exhibit.content.picture.values == Result(run.result).projection("clean", "xy")).all()
+        assert screen.left.exhibit.content.white == screen.right.exhibit.content.white
+        await user.press("tab")
+        await user.sees("by subset size", "58")
+        await user.press("X")
+        assert "no unfinished run" in user.text
+        await user.press("escape")
+        assert user.app.screen is user.console
+        assert user.unpressed(Compare, own_actions(Compare)) == []
+
+
+async def test_focus_finds_the_speed_and_the_operator_accepts_it(lab):
+    lab.scan("blurred.h5", stated_speed=1540, size=64)
+    async with lab.viewer() as user:
+        await user.select("blurred.h5")
+        await user.press("}", "right", "left", "left", "up", "up", "down")
+        await user.sees("one plane at 1541 m/s", "was 1540")
+        await user.press("escape")
+        assert len(user.desk.runs) == 1
+
+        await user.press("{", "f")
+        await user.sees("Peak at")
+        found = user.app.screen.speed
+        assert found == pytest.approx(1500, abs=5)
+        await user.press("enter")
+        await user.finished(2)
+        assert Result(user.desk.run.result).settings["signal"]["speed_of_sound"] == found
+        assert user.desk.runs[0].outdated and user.desk.settings.signal.speed_of_sound is None
+
+        await user.press("}", "A")
+        await user.until(lambda: user.desk.settings.signal.speed_of_sound == found + 5)
+        user.desk.client.set_defaults({"signal.speed_of_sound": None})
+        await user.until(lambda: user.desk.settings.signal.speed_of_sound is None)
+        assert user.unpressed(Focus, own_actions(Focus)) == []
+
+
+async def test_moved_regions_are_kept_and_rescore_the_run(lab):
+    lab.scan("boxes.h5")
+    async with lab.viewer() as user:
+        await user.select("boxes.h5")
+        before = user.desk.run.metrics["cnr"]["ubp"]
+        await user.press("b")
+        editor = user.app.screen
+        automatic = editor.regions
+        assert editor.contrast("ubp") == pytest.approx(before)
+
+        await user.press("[", "{", "]", "}")
+        assert editor.regions.signal == pytest.approx(automatic.signal)
+        for there, back, edge in (("left", "right", 0), ("down", "up", 2)):
+            await user.press(there)
+            start = editor.regions.signal[edge]
+            await user.press(back)
+            assert editor.regions.signal[edge] == pytest.approx(start + 1e-4)
+        await user.press("]", "a")
+        assert editor.regions == automatic
+        await user.press("]", "escape", "b")
+        editor = user.app.screen
+        assert editor.regions == automatic
+
+        await user.press("tab", "]", "]", "}", "}")
+        moved, contrast = editor.regions, editor.contrast("ubp")
+        assert moved.signal == automatic.signal and contrast != pytest.approx(before)
+        await user.press("enter")
+        await user.until(lambda: user.desk.run.metrics["cnr"]["ubp"] == pytest.approx(contrast))
+        assert read_notes(user.desk.client.results_folder(user.scan)).regions == moved
+        assert user.unpressed(RegionEditor, own_actions(RegionEditor)) == []
