@@ -48,7 +48,7 @@ def _score(run: Result, settings: Settings, reporter: Reporter) -> dict[str, Any
         if (subset := settings.zs_a2a.subset) >= 1:
             settings = override(settings, {"zs_a2a.subset": min(subset / layout.detectors, 0.999)})
         cleaner = imaging.make_cleaner(settings)
-        if cleaner and (obstacle := cleaner.self_check_obstacle()):
+        if cleaner and (obstacle := cleaner.self_check_obstacle(len(range(0, layout.detectors, stride)))):
             return {"reference": f"no self-check: {obstacle}"}
         reference = backproject_subsets(traces[0], layout, None, reporter.tick)[0]
         if not reference.max() > 0:

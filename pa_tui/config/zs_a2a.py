@@ -13,7 +13,7 @@ class ZsA2aSettings(Section):
     subset: int | float = Field(
         0.78,
         gt=0,
-        description="Detectors in each random subset: a count, or a fraction below 1. Fewer clean harder and erase more.",
+        description="Detectors in each subset: a count, or a fraction below 1. Fewer clean harder and erase more.",
     )
     recipe: Literal["fast", "published"] = Field(
         "fast", description='"fast" trains one network for the scan; "published" one for every slice, as in the paper.'
@@ -21,8 +21,12 @@ class ZsA2aSettings(Section):
     target: Literal["volume", "projections"] = Field(
         "volume", description='"projections" cleans a volume\'s three projections alone, and stores no cleaned volume.'
     )
-    steps: int | None = Field(None, ge=1, le=1_000_000, description="Training steps. Unset: the recipe's own.")
-    learning_rate: float | None = Field(None, gt=0, description="Adam's rate. Unset: the recipe's own.")
+    steps: int | None = Field(
+        None, ge=1, le=100_000, examples=[400], description="Training steps. Unset: the recipe's own."
+    )
+    learning_rate: float | None = Field(
+        None, gt=0, examples=[0.02], description="Adam's rate. Unset: the recipe's own."
+    )
 
     @field_validator("subset")
     @classmethod

@@ -37,6 +37,11 @@ class Tick(Protocol):
         """
 
 
+def part_of(tick: Tick, start: float, end: float) -> Tick:
+    """The tick of one part of the work."""
+    return lambda fraction, losses=None, preview=None: tick(start + (end - start) * fraction, losses, preview)
+
+
 class Cleaner:
     """One instance cleans one scan, a batch at a time. The first batch is drawn from across the whole scan."""
 
@@ -58,6 +63,6 @@ class Cleaner:
         """The cleaned (images, rows, columns) by view, if these settings ask for them in place of the volumes."""
         return None
 
-    def self_check_obstacle(self) -> str | None:
-        """Why a score on a thinned array would say nothing about this method, if so."""
+    def self_check_obstacle(self, views: int) -> str | None:
+        """Why a score on an array thinned to that many views would say nothing about this method, if so."""
         return None

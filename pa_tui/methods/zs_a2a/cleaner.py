@@ -1,6 +1,8 @@
 """ZS-A2A on planes, volumes and projections."""
 
+from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import torch
@@ -8,21 +10,26 @@ from torch import Tensor
 
 from pa_tui.config import Settings
 from pa_tui.errors import MethodError
-from pa_tui.methods.base import Batch, Cleaner, Tick
+from pa_tui.methods.base import Batch, Cleaner, Tick, part_of
 from pa_tui.methods.zs_a2a.network import Predictor, pad, slices_at_once
-from pa_tui.methods.zs_a2a.training import RECIPES, Patches, train
-from pa_tui.recon.grid import VIEWS
+from pa_tui.methods.zs_a2a.patches import Patches, clean_brightest
+from pa_tui.methods.zs_a2a.training import RECIPES, train
+from pa_tui.recon.grid import VIEWS, Grid
+from pa_tui.recon.projections import project_maxima
 
-STRENGTH = 0.85
-TRAINING_SHARE = 0.7  # of the first batch's progress
+SCALE = 6  # standard deviations of an image that the network sees as 1
+STRENGTH = 1.03  # times the predicted artifacts are taken away; more starts to cost faint vessels
+CLEAR_FROM, CLEAR_AT = 2.5, 5.0  # standard deviations above the cleaned image's mean
+MOST_OVER_REMOVED = 2.5  # caps that deviation, in those of the removed artifacts
+TRAINING_SHARE = 0.8  # of the progress of the batch that trains
 
 
 class ZsA2a(Cleaner):
     def __init__(self, settings: Settings) -> None:
         super().__init__(settings)
         chosen = settings.zs_a2a.model_dump(include={"steps", "learning_rate"}, exclude_none=True)
-        self.recipe = replace(RECIPES[settings.zs_a2a.recipe], **chosen)
-        self._networks: dict[str, Predictor] = {}
+        self._recipe = replace(RECIPES[settings.zs_a2a.recipe], **chosen)
+        self._networks: dict[str, Predictor] = {}  # for "slices", or for each projection
 
     def subsets(self, detectors: int) -> np.ndarray | None:
         if self._networks:
@@ -42,21 +49,88 @@ class ZsA2a(Cleaner):
         return masks
 
     def clean(self, batch: Batch, tick: Tick) -> Tensor:
-        axis = VIEWS[batch.layout.grid.main_view] - 3
-        direct = batch.direct.movedim(axis, -3)
-        pair = None if batch.pair is None else batch.pair.movedim(axis, -3)
-        return self._clean("", direct, pair, tick).movedim(-3, axis)
+        grid = batch.layout.grid
+        thinnest = int(np.argmin(grid.shape)) - 3
+        pair = None if batch.pair is None else batch.pair.movedim(thinnest, -3)
+        preview = partial(_preview, grid, thinnest)
+        return self._clean("slices", batch.direct.movedim(thinnest, -3), pair, tick, preview).movedim(-3, thinnest)
 
-    def _clean(self, name, direct, pair, tick):
-        scale = direct.flatten(1).std(1).clamp_min(1e-30)[:, None, None, None]
+    def clean_projections(self, batch: Batch, tick: Tick) -> dict[str, Tensor] | None:
+        grid = batch.layout.grid
+        if self.settings.zs_a2a.target == "volume" or grid.is_plane:
+            return None
+        direct = project_maxima(batch.direct, grid)
+        pairs = {} if batch.pair is None else project_maxima(batch.pair, grid)
+        cleaned = {}
+        for done, view in enumerate(direct):
+            pair = pairs[view].unsqueeze(-3) if pairs else None
+            share = part_of(tick, done / len(direct), (done + 1) / len(direct))
+            cleaned[view] = self._clean(view, direct[view].unsqueeze(-3), pair, share).squeeze(-3)
+        return cleaned
+
+    def _clean(
+        self, name: str, direct: Tensor, pair: Tensor | None, tick: Tick, preview: Callable | None = None
+    ) -> Tensor:
+        """`direct` is (images, slices, rows, columns), and `pair` two of those."""
+        slices = direct.flatten(0, 1)
+        if self.settings.zs_a2a.recipe == "published":
+            assert pair is not None
+            return self._clean_each_slice(slices, pair.flatten(1, 2), tick).view(direct.shape)
+
+        # One scale for each image: its slices stay comparable, and one network serves every frame and wavelength.
+        scales = (SCALE * direct.flatten(1).std(1, correction=0)).repeat_interleave(direct.shape[1])
         if name not in self._networks:
-            network = Predictor(self.recipe.channels, self.settings.seed).to(direct.device)
-            draw = Patches((pair / scale).flatten(1, 2), self.recipe.steps, np.random.default_rng(self.settings.seed))
-            for step, losses in enumerate(train(network, draw, self.recipe)):
-                tick(TRAINING_SHARE * step / self.recipe.steps, losses)
-            self._networks[name] = network
-        slices = (direct / scale).flatten(0, 1).unsqueeze(1)
+            if pair is None or not scales.any():
+                return direct
+            network = Predictor(self._recipe.channels, self.settings.seed).to(direct.device)
+            patches = Patches(pair.flatten(1, 2), slices, scales, self._recipe.steps, self.settings.seed)
+            shown = partial(preview, network, direct[0], scales[0]) if preview and scales[0] else None
+            for step, losses in enumerate(train(network, patches, self._recipe), 1):
+                tick(TRAINING_SHARE * step / self._recipe.steps, losses, shown)
+            self._networks[name], tick = network, part_of(tick, TRAINING_SHARE, 1)
+
+        cleaned, count = slices.new_empty(slices.shape), slices_at_once(slices)
         with torch.no_grad():
-            for chunk in slices.split(slices_at_once(slices)):
-                chunk.lerp_(self._networks[name](pad(chunk)), STRENGTH)
-        return slices.view(direct.shape) * scale
+            for first in range(0, len(slices), count):
+                part, scale = slices[first : first + count, None], scales[first : first + count, None, None, None]
+                predicted = self._networks[name](pad(part / scale.clamp_min(1e-30))) * scale
+                torch.lerp(part, predicted, STRENGTH, out=cleaned[first : first + count, None])
+                tick(first / len(slices))
+        for image, original in zip(cleaned.view(direct.shape), direct, strict=True):
+            deviation, mean = torch.std_mean(image, correction=0)
+            # In a well-sampled image that deviation is the object's own, and what was removed is the better measure.
+            removed = (original - image).std(correction=0)
+            _restore_clear_structure(image, original, deviation.minimum(MOST_OVER_REMOVED * removed), mean)
+        return cleaned.view(direct.shape)
+
+    def _clean_each_slice(self, slices: Tensor, pairs: Tensor, tick: Tick) -> Tensor:
+        """The published recipe: a new network for every slice, floored at zero and scaled to its own peak."""
+        cleaned, steps = slices.new_zeros(slices.shape), self._recipe.steps
+        for index in slices.amax((1, 2)).gt(0).nonzero().flatten().tolist():
+            images = torch.cat([slices[index, None], pairs[:, index]]).clamp_min(0).unsqueeze(1)
+            peaks = images.amax((2, 3), keepdim=True).clamp_min(1e-30)
+            images = pad(images / peaks)
+            network = Predictor(self._recipe.channels, self.settings.seed).to(slices.device)
+            for step, losses in enumerate(train(network, images[1:].clone, self._recipe), index * steps + 1):
+                # However many slices there are, the curves get one slice's worth of points.
+                tick(step / (steps * len(slices)), None if step % len(slices) else losses)
+            with torch.no_grad():
+                cleaned[index] = (network(images[:1]).clamp(0, 1) * peaks[0])[0, 0]
+        return cleaned
+
+
+def _restore_clear_structure(cleaned: Tensor, direct: Tensor, deviation: Tensor, mean: Tensor) -> None:
+    """The network dims vessels too. What still stands well clear after cleaning gets its own amplitude back."""
+    slope = 1 / ((CLEAR_AT - CLEAR_FROM) * deviation.clamp_min(1e-30))
+    cleaned.lerp_(direct, (cleaned - (mean + CLEAR_FROM * deviation)).mul_(slope).clamp_(0, 1))
+
+
+def _preview(grid: Grid, thinnest: int, network: Predictor, slices: Tensor, scale: Tensor) -> dict[str, np.ndarray]:
+    moved = [thinnest + 3, *(axis for axis in range(3) if axis != thinnest + 3)]
+    deviation, mean = torch.std_mean(slices, correction=0)
+    views = {}
+    for view in grid.views:
+        direct, cleaned = clean_brightest(network, slices, moved.index(VIEWS[view]), scale)
+        _restore_clear_structure(cleaned, direct, deviation, mean)
+        views[view] = cleaned.movedim(0, thinnest).squeeze(VIEWS[view]).cpu().numpy()
+    return views

@@ -22,12 +22,14 @@ class Predictor(nn.Module):
             nn.LeakyReLU(0.2, inplace=True),
             nn.Conv2d(channels, 1, 1),
         )
-        # torch's own initial weights, but from a generator that no other run draws on.
+        # The weights come from a generator that no other run draws on, and start by predicting no artifacts.
         generator = torch.Generator().manual_seed(seed)
-        for layer in self.layers[::2]:
+        for layer in self.layers[:4:2]:
             bound = layer.weight[0].numel() ** -0.5
             for parameter in layer.parameters():
                 nn.init.uniform_(parameter, -bound, bound, generator)
+        for parameter in self.layers[4].parameters():
+            nn.init.zeros_(parameter)
         self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
 
     def forward(self, images: Tensor) -> Tensor:
