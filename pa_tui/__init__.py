@@ -1,0 +1,19 @@
+"""Photoacoustic reconstruction and artifact removal. See docs/python.md for the functions here."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from pa_tui.api import Image, Scan, clean, load, process, reconstruct, score
+    from pa_tui.errors import Cancelled, PaTuiError
+    from pa_tui.results import Result
+
+__all__ = ["Cancelled", "Image", "PaTuiError", "Result", "Scan", "clean", "load", "process", "reconstruct", "score"]
+
+
+def __getattr__(name: str) -> Any:
+    """Import on first use, so that the viewer and the light commands never load torch."""
+    if name not in __all__:
+        raise AttributeError(f"module 'pa_tui' has no attribute {name!r}")
+    home = {"Cancelled": "errors", "PaTuiError": "errors", "Result": "results"}.get(name, "api")
+    return getattr(import_module(f"pa_tui.{home}"), name)

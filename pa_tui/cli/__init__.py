@@ -1,4 +1,4 @@
-"""The `pa-tui` command. Its modules import heavy libraries inside each command, so that the light ones start at once."""
+"""The `pa-tui` command. Heavy libraries are imported inside each command, so that the light ones start at once."""
 
 import sys
 

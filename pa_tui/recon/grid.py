@@ -73,3 +73,9 @@ class Grid:
 def voxel_counts(fov: Sequence[float], spacing: float) -> list[int]:
     """Voxels along x, y and z, known before anything is allocated."""
     return [max(1, round(abs(high - low) / spacing)) for low, high in zip(fov[::2], fov[1::2], strict=True)]
+
+
+def scale_bar_length(most: float) -> float:
+    """The longest round length (1, 2 or 5 times a power of ten) that fits."""
+    decade = 10 ** np.floor(np.log10(most))
+    return float(max(step * decade for step in (1, 2, 5) if step == 1 or step * decade <= most))

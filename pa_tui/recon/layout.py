@@ -30,7 +30,7 @@ class Layout:
         return replace(self, positions=self.positions[detectors], normals=self.normals[detectors])
 
     def in_samples(self) -> tuple[np.ndarray, list[np.ndarray]]:
-        """Detector positions and the x, y, z axes as the kernels take them: in sample periods from the grid's centre."""
+        """Detector positions and the x, y, z axes for the kernels: in sample periods from the grid's centre."""
         scale, centre = self.sampling_rate / self.speed_of_sound, self.grid.centre
         axes = [(axis - middle) * scale for axis, middle in zip(self.grid.axes, centre, strict=True)]
         return (self.positions - centre) * scale, axes

@@ -4,6 +4,9 @@ Each thread owns a column of voxels, held as a tuple of 1-D tensors: the same ar
 A warp covers neighbouring columns, so that its look-ups fall in one or two cache lines.
 """
 
+# ruff: noqa: RUF005 (Triton has no starred expressions)
+# mypy: disable-error-code="assignment, attr-defined, misc, var-annotated"
+
 import numpy as np
 import torch
 import triton

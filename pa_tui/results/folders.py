@@ -8,9 +8,10 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from filelock import FileLock, Timeout
+from filelock import FileLock
 
 RUN_NAME = re.compile(r"run-(\d+)-[a-z0-9-]+\.h5")
+UNFINISHED_NAME = re.compile(r"\.[0-9a-f]{16}\.(partial|writing)")
 LOCK_SECONDS = 30
 
 
@@ -39,7 +40,7 @@ def folder_lock(folder: Path) -> FileLock:
 
 @contextmanager
 def partial_file(out: Path) -> Iterator[Path]:
-    """A temporary name in `out`, removed unless it is published. Its lock tells `remove_leftovers` that it is in use."""
+    """A temporary name in `out`, removed unless it is published. Its lock keeps `remove_leftovers` away."""
     out.mkdir(parents=True, exist_ok=True)
     path = out / f".{secrets.token_hex(8)}.partial"
     lock = path.with_suffix(".writing")
@@ -60,8 +61,8 @@ def publish(partial: Path, path: Path) -> None:
 
 def remove_leftovers(out: Path) -> None:
     """Delete the unfinished files of writers that were killed."""
-    for stem in {path.with_suffix("") for pattern in (".*.writing", ".*.partial") for path in out.glob(pattern)}:
-        lock = Path(f"{stem}.writing")
-        with suppress(Timeout, OSError), FileLock(lock, blocking=False):
-            Path(f"{stem}.partial").unlink(missing_ok=True)
+    for stem in {path.with_suffix("") for path in out.glob(".*") if UNFINISHED_NAME.fullmatch(path.name)}:
+        lock = stem.with_suffix(".writing")
+        with suppress(OSError), FileLock(lock, blocking=False):  # a lock that is held raises an OSError too
+            stem.with_suffix(".partial").unlink(missing_ok=True)
             lock.unlink()

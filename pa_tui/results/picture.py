@@ -6,7 +6,7 @@ from functools import cache
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
-from pa_tui.recon.grid import Grid
+from pa_tui.recon.grid import Grid, scale_bar_length
 
 LONGEST_SIDE = 384  # pixels; larger grids keep one pixel a voxel
 GAP, CAPTION = 8, 22
@@ -45,12 +45,6 @@ def projections_picture(
     draw.rectangle((GAP, top + 13, end - 1, top + 16), 255)
     draw.text((end + GAP, top + 7), f"{length * 1e3:g} mm", 255, _font())
     return picture
-
-
-def scale_bar_length(most: float) -> float:
-    """The longest round length (1, 2 or 5 times a power of ten) that fits."""
-    decade = 10 ** np.floor(np.log10(most))
-    return float(max(step * decade for step in (1, 2, 5) if step == 1 or step * decade <= most))
 
 
 @cache

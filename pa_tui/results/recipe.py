@@ -32,7 +32,7 @@ def resolve_settings(
 
 
 def settings_digest(settings: Settings) -> str:
-    """A hash of the resolved settings that shape the images. Defaults are left out, so a new setting outdates nothing."""
+    """A hash of the settings that shape the images. Defaults are left out, so a new setting outdates nothing."""
     keys = dict.fromkeys(SCAN_TABLES, True) | METHOD_KEYS[settings.method]
     chosen = {
         key: value

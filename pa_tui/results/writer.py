@@ -104,8 +104,8 @@ class RunWriter:
             names = [*(path.name for path in run_files(folder)), *notes.self_checks, notes.keeper or ""]
             path = folder / f"run-{max(map(run_number, names)) + 1:03d}-{settings['method']}.h5"
             picture.save(drawn, "PNG", compress_level=1)
-            publish(self._partial, path)
             drawn.replace(path.with_suffix(".png"))
+            publish(self._partial, path)
         return path
 
     def _put_projections(self, kind: str, place: tuple[int, int], projections: Mapping[str, np.ndarray]) -> None:

@@ -1,0 +1,114 @@
+"""pa-tui for notebooks and scripts. These names are also importable from `pa_tui` itself."""
+
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+
+from pa_tui import imaging, pipeline
+from pa_tui.acquisition import Acquisition, open_scan
+from pa_tui.config import Settings, load_settings, override, settings_for_scan
+from pa_tui.config.settings import Method
+from pa_tui.device import choose_device
+from pa_tui.errors import SettingsError
+from pa_tui.frames import load_frame
+from pa_tui.metrics.contrast import choose_regions
+from pa_tui.progress import Report, Stage, ignore
+from pa_tui.recon.grid import Grid
+from pa_tui.recon.projections import first_projections
+from pa_tui.reporter import Reporter
+from pa_tui.results import Result
+from pa_tui.scoring import contrast_scores, similarity_scores
+
+PathLike = str | os.PathLike[str]
+
+
+@dataclass(frozen=True)
+class Scan:
+    """A scan's header, as its settings explain it. Frames are read when they are reconstructed."""
+
+    acquisition: Acquisition
+    settings: Settings
+
+
+@dataclass(frozen=True, eq=False)
+class Image:
+    """One frame at one wavelength. Arrays are float32 (z, y, x); take amplitudes from `ubp`, not from `clean`."""
+
+    ubp: np.ndarray
+    clean: np.ndarray | None
+    grid: Grid
+    projections: dict[str, dict[str, np.ndarray]] = field(repr=False)  # by "ubp" or "clean", then by view
+    flags: tuple[str, ...] = ()
+
+
+def load(path: PathLike, settings: Mapping[str, Any] | None = None, *, config: PathLike | None = None) -> Scan:
+    """Open a scan. `settings` are dotted keys, as for `--set`; no configuration file is read unless it is named."""
+    chosen = settings_for_scan(_settings(settings, config), Path(path))
+    return Scan(open_scan(Path(path), chosen), chosen)
+
+
+def reconstruct(scan: Scan, frame: int = 0, wavelength: int = 0) -> Image:
+    """The direct image, by universal back-projection."""
+    return clean(scan, "ubp", frame, wavelength)
+
+
+def clean(
+    scan: Scan, method: Method | None = None, frame: int = 0, wavelength: int = 0, *, report: Report = ignore
+) -> Image:
+    """The direct and the cleaned image, by that method or the scan's own. Nothing is written."""
+    acquisition, reporter = scan.acquisition, Reporter(report)
+    for name, index, count in (
+        ("frame", frame, acquisition.frames),
+        ("wavelength", wavelength, len(acquisition.wavelengths_nm)),
+    ):
+        if not 0 <= index < count:
+            raise SettingsError(f"{acquisition.source.name} has no {name} {index}. Give one from 0 to {count - 1}.")
+    settings = override(scan.settings, {"method": method}) if method else scan.settings
+    cleaner = imaging.make_cleaner(settings)
+    traces, layout = load_frame(acquisition, frame, choose_device(settings.device).torch)
+    with reporter.stage(Stage.BACKPROJECT, 0.1 if cleaner else 1):
+        batch = imaging.reconstruct(traces[wavelength, None], layout, acquisition.filter, cleaner, reporter.tick)
+        images = {"ubp": imaging.Images.of(batch.direct, layout.grid)}
+    if cleaner:
+        with reporter.stage(Stage.CLEAN, 1):
+            images["clean"] = imaging.clean(batch, cleaner, reporter.tick)
+    volumes = {kind: each.volumes[0].cpu().numpy() for kind, each in images.items() if each.volumes is not None}
+    projections = {kind: first_projections(each.projections) for kind, each in images.items()}
+    flags = (*acquisition.flags, *(cleaner.flags if cleaner else ()))
+    return Image(volumes["ubp"], volumes.get("clean"), layout.grid, projections, flags)
+
+
+def score(image: Image, reference: Image | np.ndarray | None = None) -> dict[str, Any]:
+    """CNR before and after; with a dense scan's image or a (z, y, x) array as the reference, PSNR and SSIM too."""
+    regions = choose_regions(image.projections["ubp"][image.grid.main_view], image.grid)
+    scores = contrast_scores(image.projections, regions, image.grid)
+    if reference is None:
+        return scores
+    truth = reference.ubp if isinstance(reference, Image) else reference
+    if truth.shape != image.ubp.shape:
+        raise SettingsError(f"The reference is {truth.shape} and the image {image.ubp.shape}. Put them on one grid.")
+    volumes = {
+        kind: torch.from_numpy(each) for kind, each in (("ubp", image.ubp), ("clean", image.clean)) if each is not None
+    }
+    return scores | similarity_scores(volumes, torch.tensor(truth, dtype=torch.float32), "given")
+
+
+def process(
+    path: PathLike,
+    out: PathLike = "results",
+    settings: Mapping[str, Any] | None = None,
+    *,
+    config: PathLike | None = None,
+    report: Report = ignore,
+) -> Result:
+    """Every frame and wavelength of a scan into a result file, as the hot folder would make it."""
+    return Result(pipeline.process(Path(path), _settings(settings, config), Path(out), report, overrides=settings).path)
+
+
+def _settings(settings: Mapping[str, Any] | None, config: PathLike | None) -> Settings:
+    return load_settings(None if config is None else Path(config), settings)
