@@ -47,7 +47,7 @@ def _accumulate(
 ) -> None:
     across, down, deep = -(-len(x) // edges[0]), -(-len(y) // edges[1]), -(-len(z) // edges[2])
     for tile in numba.prange(across * down * deep):
-        at = np.int64(tile)
+        at: Any = np.int64(tile)  # prange counts in unsigned integers
         x0, y0, z0 = at % across * edges[0], at // across % down * edges[1], at // (across * down) * edges[2]
         points, voxels, count = np.empty((3, TILE), f32), np.empty(TILE, np.uint64), 0
         for iz in range(z0, min(z0 + edges[2], len(z))):
@@ -111,7 +111,7 @@ def _sum_tile(
         for image in range(len(table)):
             trace, image_total = table[image, d], total[image]
             for k in range(0, padded, LANES):
-                _add_samples(image_total, trace, entry, delay, weight, k)
+                _add_samples(image_total, trace, entry, delay, weight, k)  # type: ignore[call-arg]
     return total, total_weight
 
 

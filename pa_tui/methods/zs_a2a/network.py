@@ -24,12 +24,9 @@ class Predictor(nn.Module):
         )
         # The weights come from a generator that no other run draws on, and start by predicting no artifacts.
         generator = torch.Generator().manual_seed(seed)
-        for layer in self.layers[:4:2]:
-            bound = layer.weight[0].numel() ** -0.5
-            for parameter in layer.parameters():
+        for layer, bound in ((0, 1 / 3), (2, (9 * channels) ** -0.5), (4, 0)):
+            for parameter in self.layers[layer].parameters():
                 nn.init.uniform_(parameter, -bound, bound, generator)
-        for parameter in self.layers[4].parameters():
-            nn.init.zeros_(parameter)
         self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
 
     def forward(self, images: Tensor) -> Tensor:
