@@ -133,6 +133,7 @@ class Database:
                 )
             self.execute("PRAGMA synchronous = NORMAL")
             self.execute("PRAGMA foreign_keys = ON")
+            self.execute("PRAGMA cache_size = -500")  # kB: the system caches the file too
         except BaseException:
             self.close()
             raise

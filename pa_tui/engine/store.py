@@ -64,13 +64,20 @@ class Store(Database):
         """Each is (name, signature, arrival). With a signature it is old and only listed; without, it is to come."""
         with self.transaction():
             self.revision += 1
-            for name, signature, arrived in scans:
-                state, arriving = (State.OLD, None) if signature else (State.ARRIVING, "")
-                self.execute(
-                    "INSERT OR IGNORE INTO scans (name, signature, arrived, state, arriving, revision) "
-                    "VALUES (?, ?, ?, ?, ?, ?)",
-                    *(os.fsencode(name), signature, arrived, state, arriving, self.revision),
-                )
+            self._connection.executemany(
+                "INSERT OR IGNORE INTO scans (name, signature, arrived, state, arriving, revision) "
+                "VALUES (?, ?, ?, ?, ?, ?)",
+                (
+                    (
+                        os.fsencode(name),
+                        signature,
+                        arrived,
+                        *(("old", None) if signature else ("arriving", "")),
+                        self.revision,
+                    )
+                    for name, signature, arrived in scans
+                ),
+            )
 
     def add_scan(self, name: str, arrived: float) -> int:
         self.add_scans([(name, None, arrived)])

@@ -22,8 +22,8 @@ class Stamp(NamedTuple):
     touched: int  # ctime: it betrays a replacement that kept the size and date, but a chmod moves it too
 
     @classmethod
-    def of(cls, path: str | Path) -> Self:
-        found = os.stat(path)  # noqa: PTH116 - making a Path costs more than the call
+    def of(cls, path: str | Path, found: os.stat_result | None = None) -> Self:
+        found = found or os.stat(path)  # noqa: PTH116 - making a Path costs more than the call
         if not stat.S_ISDIR(found.st_mode):
             return cls(-1, found.st_size, found.st_mtime_ns, found.st_ctime_ns)
         with os.scandir(path) as entries:
@@ -172,22 +172,25 @@ class Tree:
         try:
             if not is_temporary(entry):
                 self._classify(name, self.folders[parent].real, entry)
-        except (OSError, RuntimeError):  # the latter is a loop of links
+        except OSError:
             return
         self.folders[parent].entries.add(entry)
 
     def _classify(self, name: str, parent: Path, entry: str) -> None:
-        path = parent / entry
-        real = path.resolve(strict=True) if stat.S_ISLNK(path.lstat().st_mode) else path
-        if real is not path and self._is_reached_already(real):
+        path = self.root / name
+        found, target = path.lstat(), None
+        if stat.S_ISLNK(found.st_mode):
+            found, target = path.stat(), path.resolve()
+            if self._is_reached_already(target):
+                return
+        is_folder = stat.S_ISDIR(found.st_mode)
+        if is_folder and (target or parent / entry) in self._skip:
             return
-        if real in self._skip:
-            return
-        if is_scan(self.root / name, self._settings):
-            self.scans[name] = Stamp.of(path)
+        if is_scan(path, self._settings):
+            self.scans[name] = Stamp.of(path, found)
             self._changed(name, self.scans[name])
-        elif stat.S_ISDIR(path.stat().st_mode) and entry.lower() not in SKIPPED_FOLDERS:
-            self.folders[name] = _Folder(real)
+        elif is_folder and entry.lower() not in SKIPPED_FOLDERS:
+            self.folders[name] = _Folder(target or parent / entry)
             self.list_folder(name)
 
     def _is_reached_already(self, target: Path) -> bool:

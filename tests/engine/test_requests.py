@@ -16,7 +16,7 @@ from pa_tui.errors import SettingsError
 from pa_tui.results import Result, read_notes
 
 BRIEF = {"method": "zs-a2a", "zs_a2a.steps": 5}
-ENDLESS = {"method": "zs-a2a", "zs_a2a.steps": 1_000_000}
+ENDLESS = {"method": "zs-a2a", "zs_a2a.steps": 100_000}
 
 
 @pytest.fixture
@@ -123,12 +123,11 @@ def test_notes_reach_the_results_folder_and_the_list(rig, scan):
 
 
 def test_defaults_hold_for_later_scans_until_the_configuration_changes_them(rig, configure, scan):
-    rig.client.set_defaults({"signal.speed_of_sound": 1450})
+    rig.client.set_defaults({"seed": 3})
+    rig.client.set_defaults({"signal.speed_of_sound": 1450, "seed": None})
     until(lambda: rig.scans()[scan.name].outdated)
     rig.reaches(write_tiny(rig.hot / "later.hdf5", 3).name, State.DONE)
     assert Result(rig.files("later.hdf5")[0]).settings["signal"]["speed_of_sound"] == 1450
-    rig.client.set_defaults({"seed": 3})
-    rig.client.set_defaults({"seed": None})
     configure("signal.speed_of_sound = 1520")
     assert rig.client.defaults() == {} and rig.client.settings().signal.speed_of_sound == 1520
     configure()
