@@ -9,7 +9,7 @@ from rich.text import Text
 
 from pa_tui.text import printable
 
-COLOURS = (39, 214, 114, 176, 203, 250)  # of the 256-colour palette, the usual one over SSH
+COLOURS = (45, 214, 77, 213, 203, 250)  # of the 256-colour palette, the usual one over SSH
 ASCII_MARKERS = "*o+x#@"
 ASCII_FRAME = str.maketrans("─│┌┐└┘┤├┬┴┼", "-|+++++++++")
 LARGEST = 1e150  # keeps the span of any two values finite

@@ -10,6 +10,7 @@ from textual.theme import Theme
 
 TEXT = "color(253)"
 MUTED = "color(246)"
+FRAME = "color(240)"
 ACCENT = "color(221)"
 BUSY = "color(81)"
 GOOD = "color(77)"
@@ -31,7 +32,6 @@ THEME = Theme(
     surface="#1c1c1c",
     panel="#262626",
     variables={
-        "frame": "#585858",
         "muted": "#949494",
         "block-cursor-background": "#4e4e4e",
         "block-cursor-foreground": "#ffffff",
@@ -57,7 +57,6 @@ _PLAIN = {
     "~": "…",
     "u": "µ",
     " ": "▀▄▔▁▂▃▅▆▇▉▋▍",
-    "> ": "🔎",
 }
 _ASCII = {symbol: plain for plain, symbols in _PLAIN.items() for symbol in symbols}
 

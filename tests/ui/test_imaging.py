@@ -5,7 +5,6 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from rich.color import Color
-from textual.strip import Strip
 
 from pa_tui.ui.imaging.cells import Drawing, Outline, draw
 from pa_tui.ui.imaging.palette import COLOUR_MAPS, RAMPS, Depth, palette
@@ -68,7 +67,7 @@ def test_any_size_and_value_fills_the_block_exactly(width, height, depth, zoom, 
     box = Outline((1e-3, 2e-3, -1e-3, 9e-3), "signal", "green")
     lines = draw(Drawing(picture(values), 1, palette(depth, "hot"), 0.7, Window(zoom), (box,)), width, height)
     assert len(lines) <= height
-    assert all(len(line.text) == width for line in lines if isinstance(line, Strip))
+    assert all(len(line.text) == width for line in lines)
 
 
 @pytest.mark.parametrize("name", COLOUR_MAPS)

@@ -19,7 +19,7 @@ from pa_tui.ui.state.desk import Desk
 
 HEADING = f"bold {BUSY}"
 CAUTION = (
-    "Cleaning dims vessels, and faint ones most: take amplitudes and wavelength ratios from the direct image. "
+    "Cleaning can dim vessels, faint ones most: take amplitudes and wavelength ratios from the direct image. "
     "CNR also rises as a method erases more, so judge a run by its image too."
 )
 

@@ -1,19 +1,19 @@
 """A picture as lines of cells, with its marks, scale bar and colour bar."""
 
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 from rich.segment import Segment
 from rich.style import Style
-from rich.text import Text
 from textual.strip import Strip
 
 from pa_tui.curves import number
+from pa_tui.recon.grid import scale_bar_length
 from pa_tui.ui.imaging.palette import Palette
 from pa_tui.ui.imaging.raster import Extent, Picture, Raster, Window, rasterise
 from pa_tui.ui.look import BAD, MUTED, TEXT
 
-BLANK = Segment(" ", Style(bgcolor="color(16)"))
 Marks = dict[tuple[int, int], Segment]  # by column and line
 
 
@@ -33,14 +33,14 @@ class Drawing:
     white: float  # the value at the top of the colour map
     palette: Palette
     gamma: float = 1.0
-    window: Window = Window()  # noqa: RUF009
+    window: Window = Window()  # noqa: RUF009 (it is frozen)
     outlines: tuple[Outline, ...] = ()
     flagged_rows: tuple[float, ...] = ()
     caption: str = ""  # in place of the scale bar
     ends: tuple[str, str] | None = None  # of the colour bar, in place of 0 and `white`
 
 
-def draw(drawing: Drawing, width: int, height: int, bars: bool = True) -> list[Strip | Text]:
+def draw(drawing: Drawing, width: int, height: int, bars: bool = True) -> list[Strip]:
     """The picture centred in the block, over one line of bars."""
     height -= bars
     if height < 1:
@@ -49,26 +49,23 @@ def draw(drawing: Drawing, width: int, height: int, bars: bool = True) -> list[S
     palette = drawing.palette
     brightness = np.nan_to_num(raster.pixels.clip(0, drawing.white) / drawing.white) ** drawing.gamma
     levels = palette.quantise(brightness)
-    rows = [[*map(palette.cell, codes)] for codes in (levels[::2] * palette.levels + levels[1::2]).tolist()]
+    codes = levels[::2] * palette.levels + levels[1::2]
     for (column, line), mark in _marks(drawing, raster).items():
-        if 0 <= line < len(rows) and 0 <= column < len(rows[0]):
-            rows[line][column] = mark
+        if 0 <= line < len(codes) and 0 <= column < codes.shape[1]:
+            codes[line, column] = palette.code_of(mark)
 
-    left, above = (width - len(rows[0])) // 2, (height - len(rows)) // 2
-    right, below = width - len(rows[0]) - left, height - len(rows) - above
-    strips = [_strip([BLANK] * left + row + [BLANK] * right) for row in rows]
-    lines: list[Strip | Text] = [*[Text()] * above, *strips, *[Text()] * below]
-    return [*lines, _bars(drawing, raster, width)] if bars else lines
+    spare = np.array([height, width]) - codes.shape
+    strips = _strips(np.pad(codes, np.column_stack([spare // 2, spare - spare // 2])), palette)
+    return [*strips, _bars(drawing, raster, width)] if bars else strips
 
 
-def _strip(cells: list[Segment]) -> Strip:
-    """Equal neighbours share one escape sequence."""
-    segments, start = [], 0
-    for index, cell in enumerate([*cells[1:], None], 1):
-        if cell is not (first := cells[start]):
-            segments.append(first if index == start + 1 else Segment(first.text * (index - start), first.style))
-            start = index
-    return Strip(segments, len(cells))
+def _strips(codes: np.ndarray, palette: Palette) -> list[Strip]:
+    """Equal neighbours share one segment, and so one escape sequence."""
+    begins = np.diff(codes, prepend=-1) != 0
+    starts = np.flatnonzero(begins)
+    segments = [*map(palette.cells, codes.ravel()[starts].tolist(), np.diff(starts, append=codes.size).tolist())]
+    bounds = [0, *begins.sum(1).cumsum().tolist()]
+    return [Strip(segments[first:last], codes.shape[1]) for first, last in pairwise(bounds)]
 
 
 def _marks(drawing: Drawing, raster: Raster) -> Marks:
@@ -104,7 +101,10 @@ def _bars(drawing: Drawing, raster: Raster, width: int) -> Strip:
     ramp = palette.quantise(np.linspace(0, 1, 12 if width > 50 else 6) ** drawing.gamma)
     low, high = drawing.ends or ("0", number(drawing.white))
     top = f" {high} "
-    colour_bar = [Segment(f"{low} ", muted), *(palette.cell(level * (palette.levels + 1)) for level in ramp.tolist())]
+    colour_bar = [
+        Segment(f"{low} ", muted),
+        *(palette.cells(level * (palette.levels + 1), 1) for level in ramp.tolist()),
+    ]
     room = width - len(ramp) - len(top) - len(low) - 2
     scale = drawing.caption or _scale_bar(raster.pixel_width * 1e3, room - 9)
     axes = f"  {view[0]}→ {view[1]}{'↓' if drawing.picture.downward else '↑'}" if view else ""
@@ -116,7 +116,5 @@ def _bars(drawing: Drawing, raster: Raster, width: int) -> Strip:
 
 def _scale_bar(cell_mm: float, room: int) -> str:
     """The longest round length that fits. A tick is in the middle of its cell, so n cells lie between n + 1."""
-    longest = cell_mm * min(max(room - 7, 3), 20)
-    unit = 10 ** np.floor(np.log10(longest))
-    length = unit * next(factor for factor in (5, 2, 1) if factor * unit <= longest * 1.000001)
+    length = scale_bar_length(cell_mm * min(max(room - 7, 3), 20))
     return f"├{'─' * (round(length / cell_mm) - 1)}┤ {length:g} mm"

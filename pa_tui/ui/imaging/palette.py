@@ -1,7 +1,7 @@
 """How two stacked pixels become one character cell, on each kind of terminal."""
 
 from enum import StrEnum
-from functools import cache
+from functools import cache, lru_cache
 
 import numpy as np
 from rich.color import Color
@@ -32,6 +32,7 @@ BLEND_LEVELS = 48  # finer steps cannot be seen in a cell, and cost bandwidth
 GREYS = ("black", "bright_black", "white", "bright_white")
 SHADES = " ░▒▓"
 DENSITIES, UPPER, LOWER = " .:-=+*#%@", "   ''\"\"", "   ,,oo"
+INKS = [Color.from_ansi(index) for index in (240, 240, 244, 248, 251, 254, 231, 231, 231, 231)]
 BLACK = Color.from_ansi(16)
 
 
@@ -43,15 +44,29 @@ class Palette:
         self._colours = _blend(colour_map) if depth is Depth.TRUECOLOR else [*map(Color.from_ansi, RAMPS[colour_map])]
         sizes = {Depth.SIXTEEN: len(SHADES) * (len(GREYS) - 1) + 1, Depth.ASCII: len(DENSITIES)}
         self.levels = sizes.get(depth, len(self._colours))
-        self.cell = cache(self._cell)
+        self._marks: list[Segment] = []
+        self._cell = cache(self._make_cell)
+        self.cells = lru_cache(20_000)(self._cells)
 
     def quantise(self, brightness: np.ndarray) -> np.ndarray:
         return np.rint(brightness * (self.levels - 1)).astype(np.int32)
 
-    def _cell(self, code: int) -> Segment:
+    def code_of(self, mark: Segment) -> int:
+        """A code for one cell that is not a pair of pixels."""
+        if mark not in self._marks:
+            self._marks.append(mark)
+        return self.levels**2 + self._marks.index(mark)
+
+    def _cells(self, code: int, count: int) -> Segment:
+        text, style, _ = self._cell(code)
+        return Segment(text * count, style)
+
+    def _make_cell(self, code: int) -> Segment:
+        if code >= self.levels**2:
+            return self._marks[code - self.levels**2]
         top, bottom = divmod(code, self.levels)
         if self.depth is Depth.ASCII:
-            return Segment(_character(top, bottom), Style(color="bright_white", bgcolor="black"))
+            return Segment(_character(top, bottom), Style(color=INKS[max(top, bottom)], bgcolor=BLACK))
         if self.depth is Depth.SIXTEEN:
             return _shaded(top, bottom)
         upper, lower = self._colours[top], self._colours[bottom]
@@ -74,9 +89,10 @@ def _blend(colour_map: str) -> list[Color]:
 
 def _shaded(top: int, bottom: int) -> Segment:
     """Half blocks keep an edge sharp; elsewhere shade characters make 13 greys out of four."""
-    if abs(top - bottom) >= len(SHADES):
-        upper, lower = (GREYS[(level + 1) // len(SHADES)] for level in (top, bottom))
-        return Segment("▀", Style(color=upper, bgcolor=lower))
+    upper, lower = ((level + 1) // len(SHADES) for level in (top, bottom))
+    rounding = abs(top - upper * len(SHADES)) + abs(bottom - lower * len(SHADES))
+    if abs(top - bottom) > 2 * rounding + 2:
+        return Segment("▀", Style(color=GREYS[upper], bgcolor=GREYS[lower]))
     grey, shade = divmod((top + bottom + 1) // 2, len(SHADES))
     return Segment(SHADES[shade], Style(color=GREYS[min(grey + 1, len(GREYS) - 1)], bgcolor=GREYS[grey]))
 

@@ -4,65 +4,103 @@ from collections.abc import Callable, Sequence
 from itertools import zip_longest
 
 from rich.segment import Segment
+from rich.style import Style
 from rich.text import Text
+from textual.containers import Horizontal, Vertical
 from textual.geometry import Region
 from textual.strip import Strip
 from textual.widget import Widget
+
+from pa_tui.ui.look import FRAME, MUTED
 
 Line = Text | Strip
 Draw = Callable[[int, int], Sequence[Line]]
 """Lines for a given width and height."""
 
 
+class Row(Horizontal):
+    BLANK = True  # its panels cover it, so it spends no time on a background
+
+
+class Column(Vertical):
+    BLANK = True
+
+
 class Panel(Widget):
-    """A block of lines, drawn again on `redraw` and when its size changes."""
+    """A block of lines, drawn again on `redraw` and when its size changes. With a title, it has a frame.
+
+    It draws that frame itself: Textual's would repaint the whole block for a new title, and doubles a line's cost.
+    """
 
     ALLOW_SELECT = False
-    auto_links = False
 
-    def __init__(self, draw: Draw, *, id: str | None = None, classes: str | None = None) -> None:
-        super().__init__(id=id, classes=classes)
-        self._draw = draw
-        self._titles = (Text(), Text())
+    def __init__(self, draw: Draw, title: str | None = None, remark: str = "", *, id: str | None = None) -> None:
+        super().__init__(id=id)
+        self.title = title  # plain text, never markup; `draw` may change it and the remark
+        self.remark: Text | str = remark
         self.lines: Sequence[Line] = ()
+        self._draw = draw
+        self._framed: list[Line] = []
+        self._strips: dict[int, Strip] = {}
 
     @property
     def plain(self) -> str:
-        """The titles and the lines, without styles."""
-        parts = [self._titles[0], *self.lines, self._titles[1]]
-        return "\n".join(part.plain if isinstance(part, Text) else part.text for part in parts)
+        return "\n".join(row.plain if isinstance(row, Text) else row.text for row in self._framed)
 
     def redraw(self) -> None:
-        width, height = self.size
-        if not (width and height):
+        frame = 0 if self.title is None else 2
+        width, height = self.size.width - frame, self.size.height - frame
+        if width < 1 or height < 1:
             return
-        before, self.lines = self.lines, self._draw(width, height)[:height]
-        changed = [y for y, (old, new) in enumerate(zip_longest(before, self.lines)) if not _same(old, new)]
+        self.lines = self._draw(width, height)[:height]
+        rows = [*self.lines, *[Text()] * (height - len(self.lines))]
+        if self.title is not None:
+            rows = [_rule("╭╮", Text(self.title, "bold"), width), *rows, _rule("╰╯", self.remark, width)]
+        changed = [y for y, (old, new) in enumerate(zip_longest(self._framed, rows)) if not _same(old, new)]
+        self._framed = rows
+        for y in changed:
+            self._strips.pop(y, None)
         if changed:
-            self.refresh(*(Region(0, y, width, 1) for y in changed))
-
-    def entitle(self, title: Text | str, subtitle: Text | str = "") -> None:
-        """Plain strings stay text, never markup."""
-        titles = Text.assemble(title), Text.assemble(subtitle)
-        if titles != self._titles:
-            self._titles = titles
-            self.border_title, self.border_subtitle = (text or None for text in titles)
+            self.refresh(*(Region(0, y, width + frame, 1) for y in changed))
 
     def on_resize(self) -> None:
+        self._framed, self._strips = [], {}
         self.redraw()
 
-    def render_line(self, y: int) -> Strip:
-        line = self.lines[y] if y < len(self.lines) else Text()
-        if isinstance(line, Strip):
-            return line
-        width = self.size.width
-        line = line.copy()
-        line.truncate(width, overflow="ellipsis", pad=True)
-        base = self.rich_style + self.app.console.get_style(line.style or "none")
-        return Strip(Segment.apply_style(line.render(self.app.console), base), width)
+    def render_lines(self, crop: Region) -> list[Strip]:
+        width, base = self.size.width, self.rich_style
+        side = Segment("│", base + Style.parse(FRAME))
+        for y in crop.line_range:
+            if y not in self._strips or self._strips[y].cell_length != width:
+                self._strips[y] = self._strip(y, width, base, side)
+        strips = [self._strips[y] for y in crop.line_range]
+        for line_filter in self.get_line_filters():
+            strips = [strip.apply_filter(line_filter, self.styles.background) for strip in strips]
+        return [strip.crop(*crop.column_span) for strip in strips]
+
+    def _strip(self, y: int, width: int, base: Style, side: Segment) -> Strip:
+        row = self._framed[y] if y < len(self._framed) else Text()
+        sides = [side] if self.title is not None and 0 < y < len(self._framed) - 1 and width > 2 else []
+        inner = width - 2 * len(sides)
+        if isinstance(row, Text):
+            row = row.copy()
+            row.truncate(inner, overflow="ellipsis", pad=True)
+            style = base + self.app.console.get_style(row.style or "none")
+            row = Strip(Segment.apply_style(row.render(self.app.console), style), inner)
+        return Strip([*sides, *row.adjust_cell_length(inner, base), *sides], width)
+
+
+def _rule(corners: str, label: Text | str, width: int) -> Text:
+    """A title sits to the left of the top rule, and a remark to the right of the bottom one."""
+    label = Text.assemble(label if isinstance(label, Text) else (label, MUTED))
+    label.truncate(max(1, width - 4), overflow="ellipsis")
+    label.pad(int(bool(label)))
+    dashes = "─", "─" * (width - 1 - label.cell_len)
+    before, after = dashes if corners == "╭╮" else dashes[::-1]
+    return Text.assemble((corners[0] + before, FRAME), label, (after + corners[1], FRAME))
 
 
 def _same(old: Line | None, new: Line | None) -> bool:
-    if isinstance(old, Text) and isinstance(new, Text):
-        return old == new and old.style == new.style
-    return old is new or (type(old) is type(new) and old == new)
+    if old is new or type(old) is not type(new):
+        return old is new
+    return old == new and getattr(old, "style", None) == getattr(new, "style", None)

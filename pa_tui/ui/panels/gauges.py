@@ -1,5 +1,8 @@
 """The loss curves and the quality figures of the selected run."""
 
+import asyncio
+from importlib import import_module
+
 import numpy as np
 from rich.console import Console
 from rich.text import Text
@@ -18,19 +21,33 @@ PEEL_CURVES = ("fit", "held")
 
 class LossPanel(Panel):
     def __init__(self, desk: Desk) -> None:
-        super().__init__(self._lines, id="loss")
+        super().__init__(self._lines, "Loss", id="loss")
         self.desk = desk
         self._plotted: tuple[object, ...] = ()
-        self.may_plot = False  # plotext loads slowly, so the first frame goes out without it
+        self._may_plot = False
+
+    def on_mount(self) -> None:
+        self.call_after_refresh(lambda: self.run_worker(self._load_plotext()))
+
+    async def _load_plotext(self) -> None:
+        """It loads slowly, so neither the first frame nor a key waits for it."""
+        await asyncio.to_thread(import_module, "plotext")
+        self._may_plot = True
+        self.redraw()
+
+    def redraw(self) -> None:
+        """The images go out first."""
+        self.call_after_refresh(super().redraw)
 
     def _lines(self, width: int, height: int) -> list[Text]:
         run = self.desk.run
         losses = self.desk.images(run).losses if run else {}
-        self.entitle("Loss", "log scale, by step" if losses else "")
-        if not losses or not self.may_plot:
+        self.remark = "log scale, by step" if losses else ""
+        if not losses or not self._may_plot:
             self._plotted = ()
             untrained = run and run.method in ("ubp", "pat-adn")
-            return [Text(" This method does not train here." if untrained else " Curves come with training.", MUTED)]
+            reason = " This method does not train here." if untrained else " Curves come with training."
+            return [] if losses else [Text(reason, MUTED)]
         ascii_only = self.desk.viewing.ascii_only
         key = (run and run.id, *map(len, losses.values()), width, height, ascii_only)
         if key == self._plotted:

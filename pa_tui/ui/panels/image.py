@@ -19,15 +19,15 @@ class Exhibit:
 
 
 class ImagePanel(Panel):
-    def __init__(self, *, bars: bool = True, id: str | None = None) -> None:
-        super().__init__(self._lines, id=id)
+    def __init__(self, *, bars: bool = True) -> None:
+        super().__init__(self._lines, "")
         self.exhibit = Exhibit("", "")
         self._bars = bars
 
     def show(self, exhibit: Exhibit) -> None:
         if exhibit != self.exhibit:
             self.exhibit = exhibit
-            self.entitle(exhibit.title, exhibit.remark)
+            self.title, self.remark = exhibit.title, exhibit.remark
             self.redraw()
 
     def _lines(self, width: int, height: int) -> Sequence[Line]:

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable
+from functools import lru_cache
 from pathlib import PurePath
 
 from rich.text import Text
@@ -19,18 +20,18 @@ class RowsPanel(Panel):
     """Scrolls to keep its cursor in sight. The mouse asks for a move through `step`."""
 
     def __init__(self, desk: Desk, step: Callable[[int], None], *, id: str) -> None:
-        super().__init__(self._lines, id=id)
+        super().__init__(self._lines, "", id=id)
         self.desk = desk
         self._step = step
-        self._top = self._cursor = 0
+        self._top = self._cursor_line = 0
 
     def _lines(self, width: int, height: int) -> list[Text]:
         raise NotImplementedError
 
     def _rows(self, row: Callable[[int], Text], count: int, cursor: int, height: int) -> list[Text]:
         margin = int(height > 4)
-        self._cursor = cursor
         self._top = max(0, min(max(self._top, cursor + margin + 1 - height), cursor - margin, count - height))
+        self._cursor_line = cursor - self._top
         return [
             Text.assemble(("▸ ", ACCENT), row(index), style=CURSOR)
             if index == cursor
@@ -39,8 +40,8 @@ class RowsPanel(Panel):
         ]
 
     def on_click(self, event: events.Click) -> None:
-        if (offset := event.get_content_offset(self)) is not None and offset.y < len(self.lines):
-            self._step(self._top + offset.y - self._cursor)
+        if 0 < event.y <= len(self.lines):
+            self._step(event.y - 1 - self._cursor_line)
 
     def on_mouse_scroll_down(self) -> None:
         self._step(1)
@@ -54,7 +55,7 @@ class ScansPanel(RowsPanel):
         scans = self.desk.scans
         title = f"Scans /{printable(scans.query)}" if scans.query else "Scans"
         following = Text("following", MUTED) if scans.following else Text.assemble(("home", KEY), (" follows", MUTED))
-        self.entitle(title + (f" · {len(scans.marked)} marked" if scans.marked else ""), following)
+        self.title, self.remark = title + (f" · {len(scans.marked)} marked" if scans.marked else ""), following
         if not scans.order:
             return [Text(" No match. Esc clears it." if scans.query else " None yet.", MUTED)]
 
@@ -69,7 +70,7 @@ class RunsPanel(RowsPanel):
     def _lines(self, width: int, height: int) -> list[Text]:
         desk, scan, run = self.desk, self.desk.scans.selected, self.desk.run
         title = f"Runs of {words.shorten(_stem(scan), width - 13)}" if scan else "Runs"
-        self.entitle(title, _next_run(desk) if scan else "")
+        self.title, self.remark = title, _next_run(desk) if scan else ""
         if run is None:
             return []
         cursor = desk.number(run) - 1
@@ -82,6 +83,7 @@ def _stem(scan: Scan) -> str:
     return scan.name.removesuffix(suffix) if len(suffix) <= 5 and suffix[1:2].isalpha() else scan.name
 
 
+@lru_cache(256)
 def _scan_row(scan: Scan, marked: bool, width: int) -> Text:
     mark = ("!", f"bold {WARNING}") if scan.flags and scan.state is State.DONE else words.STATE_MARKS[scan.state]
     clock = time.strftime(" %H:%M" if time.time() - scan.arrived < 86400 else " %m-%d", time.localtime(scan.arrived))

@@ -5,7 +5,6 @@ from functools import partial
 
 from rich.text import Text
 from textual.app import ComposeResult
-from textual.containers import Horizontal, Vertical
 
 from pa_tui.curves import plot
 from pa_tui.engine.model import Run, State
@@ -14,7 +13,7 @@ from pa_tui.ui.commands import queue, runs, seeing
 from pa_tui.ui.keys import Action, Key, bindings
 from pa_tui.ui.look import ACCENT, BUSY, MUTED, WARNING
 from pa_tui.ui.panels import gauges
-from pa_tui.ui.panels.base import Panel
+from pa_tui.ui.panels.base import Column, Panel, Row
 from pa_tui.ui.panels.image import Exhibit, ImagePanel
 from pa_tui.ui.panels.lists import RowsPanel
 from pa_tui.ui.screens.base import DeskScreen
@@ -31,12 +30,13 @@ class RunTable(RowsPanel):
         desk, scan, run = self.desk, self.desk.scans.selected, self.desk.run
         if scan is None or run is None:
             return []
-        self.entitle(
-            f"Runs of {words.shorten(scan.name, width // 2)}", f"*{gauges.reference(run)}" if run.result else ""
-        )
+        self.title = f"Runs of {words.shorten(scan.name, width // 2)}"
+        self.remark = f"*{gauges.reference(run)}" if run.result else ""
         heading = f"    run  {'method':8}{'subset':>7}" + "".join(f"{name:>10}" for name in FIGURES.values())
         heading += f"    {CAUTION}" if width > len(heading) + len(CAUTION) + 4 else ""
-        return [Text(heading, MUTED), *self._rows(self._row, len(desk.runs), desk.number(run) - 1, height - 1)]
+        rows = self._rows(self._row, len(desk.runs), desk.number(run) - 1, height - 1)
+        self._cursor_line += 1
+        return [Text(heading, MUTED), *rows]
 
     def _row(self, index: int) -> Text:
         run = self.desk.runs[index]
@@ -56,11 +56,9 @@ class Compare(DeskScreen):
         self.charts_instead = False
         self.table = RunTable(desk, lambda rows: self.perform(partial(queue.step_run, self, rows)), id="table")
         self.left, self.right = ImagePanel(), ImagePanel()
-        self.charts = [Panel(partial(self._chart, name), classes="framed") for name in FIGURES]
-        for chart, title in zip(self.charts, FIGURES.values(), strict=True):
-            chart.entitle(title, "by subset size")
-        self._images = Horizontal(self.left, self.right)
-        self._charts = Horizontal(*self.charts, id="charts")
+        self.charts = [Panel(partial(self._chart, name), title, "by subset size") for name, title in FIGURES.items()]
+        self._images = Row(self.left, self.right)
+        self._charts = Row(*self.charts, id="charts")
         self._plots: dict[str, tuple[object, list[Text]]] = {}
 
     def pin(self) -> str:
@@ -83,7 +81,7 @@ class Compare(DeskScreen):
     BINDINGS = bindings(ACTIONS)
 
     def compose_body(self) -> ComposeResult:
-        yield Vertical(self._images, self._charts, self.table, classes="tool")
+        yield Column(self._images, self._charts, self.table, classes="tool")
 
     def prepare(self) -> None:
         desk, height = self.desk, self.app.size.height

@@ -1,13 +1,10 @@
 """The main screen, and how it shares out a terminal of any size."""
 
-import asyncio
 from dataclasses import dataclass
 from functools import partial
-from importlib import import_module
 
 from rich.text import Text
 from textual.app import ComposeResult
-from textual.containers import Container, Horizontal, Vertical
 
 from pa_tui.engine.model import State
 from pa_tui.ui import exhibits
@@ -15,7 +12,7 @@ from pa_tui.ui.actions import ACTIONS, FOOTER
 from pa_tui.ui.commands import queue
 from pa_tui.ui.keys import bindings
 from pa_tui.ui.panels import gauges, status
-from pa_tui.ui.panels.base import Panel
+from pa_tui.ui.panels.base import Column, Panel, Row
 from pa_tui.ui.panels.image import Exhibit, ImagePanel
 from pa_tui.ui.panels.lists import RunsPanel, ScansPanel
 from pa_tui.ui.screens.base import DeskScreen
@@ -53,35 +50,20 @@ class Console(DeskScreen):
         self.runs = RunsPanel(desk, lambda rows: self.perform(partial(queue.step_run, self, rows)), id="runs")
         self.direct = [ImagePanel(bars=not turn) for turn in range(3)]
         self.second = [ImagePanel(bars=not turn) for turn in range(3)]
-        self.caption = Panel(lambda *size: status.caption(desk, self.app.console, *size), id="caption")
+        self.caption = Panel(self._caption_lines, id="caption")
         self.loss = gauges.LossPanel(desk)
-        self.quality = Panel(lambda *size: gauges.quality(desk, self.app.console, *size), id="quality")
-        self.quality.entitle("Quality")
-        self._halves = [Vertical(classes="half") for _ in range(2)]
-        self._thumbnails = [Horizontal(*panels[1:], classes="thumbnails") for panels in (self.direct, self.second)]
+        self.quality = Panel(lambda *size: gauges.quality(desk, self.app.console, *size), "Quality", id="quality")
+        self._thumbnails = [Row(*panels[1:], classes="thumbnails") for panels in (self.direct, self.second)]
+        self._halves = [Column(self.direct[0], self._thumbnails[0]), Column(self.second[0], self._thumbnails[1])]
 
     def compose_body(self) -> ComposeResult:
         yield self.alerts
-        with Container(id="body"):
-            yield Vertical(self.scans, self.runs, id="lists")
-            with Vertical(id="stage"):
-                with Horizontal(id="images"):
-                    for half, panels, row in zip(
-                        self._halves, (self.direct, self.second), self._thumbnails, strict=True
-                    ):
-                        with half:
-                            yield panels[0]
-                            yield row
+        with Column(id="body"):
+            yield Column(self.scans, self.runs, id="lists")
+            with Column(id="stage"):
+                yield Row(*self._halves, id="images")
                 yield self.caption
-            yield Container(self.loss, self.quality, id="gauges")
-
-    def on_mount(self) -> None:
-        self.call_after_refresh(lambda: self.run_worker(self._allow_plots()))
-
-    async def _allow_plots(self) -> None:
-        await asyncio.to_thread(import_module, "plotext")
-        self.loss.may_plot = True
-        self.loss.redraw()
+            yield Column(self.loss, self.quality, id="gauges")
 
     def prepare(self) -> None:
         desk, (width, height) = self.desk, self.app.size
@@ -122,6 +104,11 @@ class Console(DeskScreen):
         body.set_class(not plan.side, "images-only")
         body.styles.grid_columns = f"{plan.side} 1fr" if plan.side else "1fr"
         body.styles.grid_rows = f"1fr {plan.below or 'auto'}" if plan.side else "1fr"
+
+    def _caption_lines(self, width: int, height: int) -> list[Text]:
+        return [
+            Text.assemble(" ", line) for line in status.caption(self.desk, self.app.console, max(1, width - 2), height)
+        ]
 
     def _alert_lines(self, width: int, height: int) -> list[Text]:
         return [line for alert in status.alerts(self.desk.status) for line in alert.wrap(self.app.console, width)][:4]

@@ -2,7 +2,6 @@
 
 from rich.text import Text
 from textual.app import ComposeResult
-from textual.containers import Horizontal, Vertical
 
 from pa_tui.curves import Series, plot
 from pa_tui.engine.model import Scan
@@ -13,7 +12,7 @@ from pa_tui.ui.imaging.raster import Picture
 from pa_tui.ui.keys import Action, Key, bindings
 from pa_tui.ui.look import BAD, GOOD, KEY, MUTED, WARNING
 from pa_tui.ui.panels import status
-from pa_tui.ui.panels.base import Panel
+from pa_tui.ui.panels.base import Column, Panel, Row
 from pa_tui.ui.panels.image import Exhibit, ImagePanel
 from pa_tui.ui.screens.base import DeskScreen
 from pa_tui.ui.state.desk import Desk, NotNow
@@ -32,10 +31,8 @@ class Focus(DeskScreen):
         self.start = self.speed = status.speed_of_sound(shown)  # with no result, the first preview tells
         self.plane, self.search = self.probes = [Probe(desk.client, "plane"), Probe(desk.client, "focus")]
         self.image = ImagePanel()
-        self.curve = Panel(self._curve_lines, classes="framed")
-        self.verdict = Panel(self._verdict_lines, id="verdict", classes="framed")
-        self.curve.entitle("Focus score", "by speed in m/s")
-        self.verdict.entitle("Speed of sound", printable(scan.name))
+        self.curve = Panel(self._curve_lines, "Focus score", "by speed in m/s", id="curve")
+        self.verdict = Panel(self._verdict_lines, "Speed of sound", printable(scan.name), id="verdict")
         cut = (shown and shown.cut(desk.viewing)) or Cut("")
         self._image = {"frame": cut.frame, "wavelength": cut.wavelength}
         self._slice = {} if cut.index is None else {"view": cut.view, "index": cut.index}
@@ -83,7 +80,7 @@ class Focus(DeskScreen):
     BINDINGS = bindings(ACTIONS)
 
     def compose_body(self) -> ComposeResult:
-        yield Horizontal(self.image, Vertical(self.verdict, self.curve, id="beside"), classes="tool")
+        yield Row(self.image, Column(self.verdict, self.curve, id="beside"), classes="tool")
 
     def prepare(self) -> None:
         if self.plane.answer and self.plane.picture:
@@ -120,7 +117,7 @@ class Focus(DeskScreen):
                 verdict = Text.assemble((f"Peak at {self._found} m/s. ", GOOD), (verdict.plain, MUTED))
         else:
             verdict = Text("Searching…" if self.search.pending else "Nudge until vessels are single and sharp.", MUTED)
-        return [speed, Text(), *verdict.wrap(self.app.console, width)]
+        return [Text.assemble(" ", line) for line in (speed, Text(), *verdict.wrap(self.app.console, width - 2))]
 
     def _curve_lines(self, width: int, height: int) -> list[Text]:
         if (answer := self.search.answer) is None:

@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 from rich.text import Text
 from textual.app import ComposeResult
-from textual.containers import Horizontal
 
 from pa_tui.engine.model import Scan
 from pa_tui.errors import ResultError
@@ -17,7 +16,7 @@ from pa_tui.ui.commands import seeing
 from pa_tui.ui.imaging.cells import Outline
 from pa_tui.ui.keys import Action, Key, bindings
 from pa_tui.ui.look import BUSY, GOOD, MUTED
-from pa_tui.ui.panels.base import Panel
+from pa_tui.ui.panels.base import Panel, Row
 from pa_tui.ui.panels.image import ImagePanel
 from pa_tui.ui.screens.base import DeskScreen
 from pa_tui.ui.state.desk import Desk, NotNow
@@ -78,7 +77,7 @@ class RegionEditor(DeskScreen):
     BINDINGS = bindings(ACTIONS)
 
     def compose_body(self) -> ComposeResult:
-        yield Horizontal(*self.panels.values(), classes="tool")
+        yield Row(*self.panels.values(), classes="tool")
         yield Panel(self._readout, id="readout")
 
     def contrast(self, kind: str) -> float | None:
@@ -123,8 +122,8 @@ class RegionEditor(DeskScreen):
         advice = "Put it on a vessel." if self.active == "signal" else "Put it where there is no vessel."
         return [
             Text.assemble(
-                (f"Moving the {self.active} box", f"bold {COLOURS[self.active]}"),
+                (f" Moving the {self.active} box", f"bold {COLOURS[self.active]}"),
                 f" ({right - left:.1f} × {top - bottom:.1f} mm). {advice}",
             ),
-            Text("CNR = (signal − background mean) / background deviation, on the first frame.", MUTED),
+            Text(" CNR = (signal − background mean) / background deviation, on the first frame.", MUTED),
         ]
