@@ -29,7 +29,7 @@ from pa_tui.simulate import Scene
 
 DETECTORS, STRIDE = 2048, 4
 SUBSETS = {"vessels": 400, "discs": 448}
-SIZES = {"cpu": (128, 56), "cuda": (256, 256)}  # voxels along the volume's edge, and along a scored image's
+SIZES = {"cpu": (128, 64), "cuda": (256, 256)}  # voxels along the volume's edge, and along a scored image's
 BM3D_NOISE = (1, 2, 4)  # times the true error; the best by PSNR counts, which favours BM3D
 # The paper's tables 1 and 2, as (PSNR, CNR) of the slice and the projection. Its simple phantom stands for the discs.
 PAPER = {

@@ -31,9 +31,11 @@ def run_jobs(jobs: Sequence[Job], address: str) -> Iterator[Outcome]:
     """An outcome for every job, in the order in which they end."""
     try:
         from distributed import Client, as_completed
+        from distributed.comm import resolve_address
     except ImportError:
         raise SettingsError("--scheduler needs Dask. In pa-tui's source folder: pip install '.[cluster]'") from None
     try:
+        resolve_address(address)  # a Client that is given a malformed address also fails noisily as it is collected
         client = Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
     except (OSError, ValueError) as error:
         raise SettingsError(

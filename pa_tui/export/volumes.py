@@ -19,7 +19,7 @@ from pa_tui.results import Result
 MM = 1e3
 NIFTI1_LONGEST = 32_767
 TIFF_BYTES = 2**32 - 2**26  # past this an ImageJ stack has one directory, and its planes follow each other
-MAT_PART_BYTES = 1 << 27  # a MAT variable is written in one piece, so long series are split
+MAT_PART_BYTES = 1 << 26  # a MAT variable is written in one piece, so long series are split
 MAT_BYTES = 2**31 - 1024  # MATLAB's limit for a variable
 
 

@@ -24,7 +24,6 @@ WORK = 16_000_000  # voxels x detectors at each speed
 COMPRESSION = 0.75  # a power below 1 keeps one bright spot from deciding
 TOP = 0.7  # the peak is the part of the curve above this share of its height
 MIN_HEIGHT = 5  # of a clear peak above the curve's median, in chance scores
-MAX_WIDTH = 0.03  # of a clear peak, as a share of the speed
 
 
 @dataclass(frozen=True)
@@ -69,7 +68,7 @@ def judge_curve(speeds: np.ndarray, scores: np.ndarray, chance: float) -> Focus:
         "no speed stands out from the rest": height < MIN_HEIGHT * chance,
         "the score still rises at the end of the range; move the speed that way and search again": peak[[0, -1]].any(),
         "several speeds score about the same": count > 1,
-        "a wide range of speeds scores about the same": shoulder or np.ptp(speeds[peak]) > MAX_WIDTH * best,
+        "a wide range of speeds scores about the same": shoulder,
     }
     return Focus(speeds, scores, best, next((doubt for doubt, applies in doubts.items() if applies), None))
 
