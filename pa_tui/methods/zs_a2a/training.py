@@ -13,6 +13,7 @@ from pa_tui.errors import MethodError
 from pa_tui.methods.cuda_graph import Repeated
 from pa_tui.methods.zs_a2a.network import Predictor, crop
 
+BETAS = 0.9, 0.999
 STEPS_BETWEEN_LOOKS = {"cpu": 1, "cuda": 50}  # a look at the losses waits for the device
 DIVERGED = "ZS-A2A's training diverged. Lower zs_a2a.learning_rate or leave it unset, or try another seed."
 
@@ -38,18 +39,19 @@ RECIPES = {
 
 def train(network: Predictor, draw: Callable[[], Tensor], recipe: Recipe) -> Iterator[dict[str, float]]:
     """Train on the padded (2, images, rows, columns) that `draw` gives, yielding each step's losses."""
-    device = next(network.parameters()).device
-    rate = torch.tensor(recipe.learning_rate, device=device)
-    optimiser = torch.optim.Adam(network.parameters(), rate, fused=True, capturable=device.type == "cuda")
+    weights, device = network.weights, network.weights.device
+    # Adam is spelt out: torch.optim's first step imports its compiler, which takes as long as this whole training.
+    rate, mean, square = torch.zeros((), device=device), torch.zeros_like(weights), torch.zeros_like(weights)
 
     def step() -> Tensor:
         padded = draw()
         pair = crop(padded)
         cleaned = network(padded.flatten(0, 1).unsqueeze(1)).view_as(pair)
         residual, consistency = mse_loss(cleaned, pair.flip(0)), mse_loss(cleaned[0], cleaned[1])
-        optimiser.zero_grad()
-        (residual + consistency).backward()
-        optimiser.step()
+        (gradient,) = torch.autograd.grad(residual + consistency, weights)
+        mean.lerp_(gradient, 1 - BETAS[0])
+        square.lerp_(gradient.square(), 1 - BETAS[1])
+        weights.data.addcdiv_(mean * rate, square.sqrt().add_(1e-9), value=-1)
         # Three times the loss of doing nothing, and a little more for subsets that hardly differ.
         ceiling = 6 * mse_loss(pair[0], pair[1]) + 0.01 * pair.square().mean()
         return torch.stack([residual, consistency, ceiling]).detach()
@@ -57,7 +59,8 @@ def train(network: Predictor, draw: Callable[[], Tensor], recipe: Recipe) -> Ite
     repeated, pending = Repeated(step, device), []
     excess: deque[float] = deque(maxlen=3)
     for number in range(recipe.steps):
-        rate.fill_(recipe.learning_rate * recipe.schedule(number, recipe.steps))
+        unbiased = math.sqrt(1 - BETAS[1] ** (number + 1)) / (1 - BETAS[0] ** (number + 1))
+        rate.fill_(recipe.learning_rate * recipe.schedule(number, recipe.steps) * unbiased)
         with torch.enable_grad(), torch.backends.cudnn.flags(enabled=True, deterministic=True):
             pending.append(repeated().clone())
         last = number == recipe.steps - 1
