@@ -87,7 +87,8 @@ def train_adn(
         _introduce(training, device.label, console)
         stopped_by = train_visibly(training, console)
     if stopped_by:
-        console.print(f"Stopped at step {training.step} of {training.steps}. The same command resumes.")
+        again = "The same command, without --overwrite," if overwrite else "The same command"
+        console.print(f"Stopped at step {training.step} of {training.steps}. {again} resumes.")
         raise typer.Exit(128 + stopped_by)
     _conclude(training, settings, as_json, console)
 
@@ -103,7 +104,6 @@ def _read(
     console: "Console",
 ) -> "Dataset":
     from pa_tui.methods.pat_adn import dataset
-    from pa_tui.methods.pat_adn.card import Purpose
     from pa_tui.methods.pat_adn.display import progress_bar
 
     with progress_bar(console) as bar:
@@ -115,8 +115,7 @@ def _read(
         if full is None:
             assert views
             return dataset.from_scans(folder, views, settings, device, advance)
-        purpose = Purpose(views=views, filter=settings.signal.filter, pixel_mm=settings.grid.spacing_mm)
-        return dataset.from_images((folder, full), purpose, paired, variable, advance)
+        return dataset.from_images((folder, full), dataset.stated_purpose(views, settings), paired, variable, advance)
 
 
 def _introduce(training: "Training", device: str, console: "Console") -> None:

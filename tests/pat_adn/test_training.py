@@ -137,9 +137,10 @@ def test_the_command_trains_on_two_folders_and_goes_on_when_asked(tmp_path, data
         np.save(tmp_path / name / "stack.npy", torch.stack(getattr(data, name)).numpy())
     command = ["train-adn", str(tmp_path / "sparse"), str(tmp_path / "full"), "--out", str(tmp_path), "--json", *paired]
     command += ["--views", "6", "--width", "2", "--batch", "3", "--set", "device=cpu"]
+    command += ["--set", "array.shape=ring", "--set", "array.radius_mm=8"]
     first, second = (CliRunner().invoke(app, [*command, "--epochs", epochs], catch_exceptions=False) for epochs in "12")
     report = json.loads(second.stdout)
     assert (json.loads(first.stdout)["steps"], report["steps"]) == (2, 4)
     assert "Resuming from step 2 of 4" in second.stderr
     assert (report["validation"]["psnr"] is not None) == bool(paired)
-    assert read_card(tmp_path / "sparse-6.safetensors").trained_for.views == 6
+    assert str(read_card(tmp_path / "sparse-6.safetensors").trained_for) == "6 views, ring of 8 mm"

@@ -34,13 +34,17 @@ class Purpose(Record):
 
     @classmethod
     def of(cls, layout: Layout, filter: str) -> Self:
-        positions = (layout.positions - layout.positions.mean(0)) * 1e3
+        return cls.of_array(layout.positions, filter, float(f"{layout.grid.spacing * 1e3:.4g}"))
+
+    @classmethod
+    def of_array(cls, metres: np.ndarray, filter: str | None, pixel_mm: float | None) -> Self:
+        positions = (metres - metres.mean(0)) * 1e3
         return cls(
-            views=layout.detectors,
+            views=len(positions),
             positions_mm=(positions.round(2) + 0.0).tolist(),
             array=_describe_array(positions),
             filter=filter,
-            pixel_mm=float(f"{layout.grid.spacing * 1e3:.4g}"),
+            pixel_mm=pixel_mm,
         )
 
     def __str__(self) -> str:

@@ -39,7 +39,7 @@ class PatAdn(Cleaner):
             tick(min(1.0, (first + count) / len(slices)))
         return cleaned.unflatten(0, planes.shape[:2]).movedim(1, axis).contiguous()
 
-    def self_check_obstacle(self, views: int | None = None) -> str | None:
+    def self_check_obstacle(self, views: int) -> str | None:
         trained = read_card(self.path).trained_for.views if is_ours(self.path) else None
         if trained is None:
             return "the checkpoint does not record its views"

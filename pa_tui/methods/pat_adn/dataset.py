@@ -11,6 +11,7 @@ import torch
 from torch import Tensor
 
 from pa_tui.acquisition import find_scans, open_scan
+from pa_tui.acquisition.detectors import parametric, read_positions
 from pa_tui.config import Settings, settings_for_scan
 from pa_tui.errors import ScanError, SettingsError
 from pa_tui.frames import load_frame
@@ -121,6 +122,16 @@ def from_images(
             "Match them, or leave the option out."
         )
     return data.finish(" and ".join(map(str, folders)))
+
+
+def stated_purpose(views: int | None, settings: Settings) -> Purpose:
+    """Images do not say how they were made, so the settings are taken to describe the sparse array."""
+    array, rest = settings.array, (settings.signal.filter, settings.grid.spacing_mm)
+    if views and array.shape:
+        return Purpose.of_array(parametric(array, views, None), *rest)
+    if array.positions and len(positions := read_positions(array.positions, array)) == views:
+        return Purpose.of_array(positions, *rest)
+    return Purpose(views=views, filter=rest[0], pixel_mm=rest[1])
 
 
 def _reconstruct(

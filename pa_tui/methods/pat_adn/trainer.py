@@ -51,7 +51,7 @@ class Trainer:
         self.step += 1
         with torch.no_grad():
             kept, latest = (list(each.parameters()) for each in (self.average.remover, self.generator.remover))
-            torch._foreach_lerp_(kept, latest, max(1 / AVERAGED_STEPS, min(1.0, 5 / self.step)))  # type: ignore[arg-type]
+            torch._foreach_lerp_(kept, latest, max(1 / AVERAGED_STEPS, min(1.0, 5 / self.step)))
         return torch.cat([parts, judged.detach()[None]])
 
     def state(self) -> dict[str, Any]:

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor
+from torch._dynamo.exc import TorchDynamoException
 
 from pa_tui.config import Settings
 from pa_tui.errors import MethodError, SettingsError
@@ -74,7 +75,15 @@ class Training:
     def __iter__(self) -> Iterator[int]:
         while self.step < self.steps:
             sparse, full = (self._batch(images, side) for side, images in enumerate((self.data.sparse, self.data.full)))
-            losses = self.trainer.advance(sparse, full, self.steps).tolist()
+            try:
+                losses = self.trainer.advance(sparse, full, self.steps).tolist()
+            except torch.OutOfMemoryError:
+                raise MethodError(
+                    "The GPU ran out of memory. Lower --batch, --width or pat_adn.training.crop."
+                ) from None
+            except TorchDynamoException as error:
+                cause = str(error).strip().partition("\n")[0]
+                raise MethodError(f"Compiling failed ({cause}). Add --set pat_adn.training.compile=false.") from None
             if not math.isfinite(sum(losses)):
                 raise MethodError(f"Training diverged at step {self.step}. Lower --learning-rate, and add --overwrite.")
             self.losses.append(losses)
