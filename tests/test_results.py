@@ -1,4 +1,6 @@
+import errno
 import os
+import resource
 import shutil
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -44,6 +46,24 @@ def test_any_file_name_gives_one_result_that_remembers_it(tmp_path, name):
     result = pa_tui.process(source, tmp_path / "out", {"method": "ubp"})
     assert result.source == source
     assert list((tmp_path / "out").rglob("*.h5")) == [result.path]
+
+
+@pytest.mark.parametrize("room", [0, 3000, 9000])
+def test_a_disk_that_fills_mid_write_is_a_plain_error_and_leaves_nothing(tmp_path, room):
+    scan, out, usual = write_point(tmp_path / "a.hdf5"), tmp_path / "out", resource.getrlimit(resource.RLIMIT_FSIZE)
+
+    def fill(progress):
+        if progress.stage == "write":
+            resource.setrlimit(resource.RLIMIT_FSIZE, (room, usual[1]))
+
+    try:
+        with pytest.raises(OSError, match=str(out)) as raised:
+            pa_tui.process(scan, out, {"method": "ubp"}, report=fill)
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, usual)
+    assert raised.value.errno == errno.EFBIG
+    assert not list(out.iterdir())
+    assert pa_tui.process(scan, out, {"method": "ubp"}).volume("ubp").any()
 
 
 def test_equal_names_in_different_folders_do_not_collide(tmp_path):

@@ -5,7 +5,7 @@ import json
 import os
 import shutil
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -20,6 +20,7 @@ from pa_tui.results.folders import partial_file, publish, run_files, run_number,
 from pa_tui.results.notes import edit_notes
 from pa_tui.results.picture import projections_picture
 from pa_tui.results.reader import FORMAT, FORMAT_VERSION
+from pa_tui.results.sink import Sink
 from pa_tui.text import printable
 
 DESCRIPTIONS = {
@@ -29,8 +30,9 @@ DESCRIPTIONS = {
 
 
 class RunWriter:
-    def __init__(self, file: h5py.File, partial: Path, acquisition: Acquisition) -> None:
-        self._file, self._partial, self._source = file, partial, acquisition.source.resolve()
+    def __init__(self, file: h5py.File, sink: Sink, acquisition: Acquisition) -> None:
+        self._file, self._sink = file, sink
+        self._partial, self._source = Path(str(sink.name)), acquisition.source.resolve()
         self._stacked = acquisition.stack_z is not None
         self.grid = acquisition.layout.grid
         if acquisition.stack_z is not None:
@@ -48,6 +50,7 @@ class RunWriter:
             self._dataset(kind, self.grid.shape)[where] = image
         if not self._stacked:
             self._put_projections(kind, place, projections)
+        self._sink.check()
 
     def finish_images(self) -> None:
         """Project stacked frames, which are a volume only once they are all here."""
@@ -93,6 +96,8 @@ class RunWriter:
             details=json.dumps({"source": str(self._source), **details}),
         )
         file.close()
+        self._sink.close()
+        self._sink.check()
 
         out = self._partial.parent
         picture = projections_picture(self.first, self.grid, settings["method"], printable(self._source.name))
@@ -134,10 +139,5 @@ class RunWriter:
 @contextmanager
 def new_run(out: Path, acquisition: Acquisition) -> Iterator[RunWriter]:
     """A writer that leaves nothing behind unless it is sealed."""
-    with partial_file(out) as partial:
-        file = h5py.File(partial, "w", locking=False)
-        try:
-            yield RunWriter(file, partial, acquisition)
-        finally:
-            with suppress(OSError, RuntimeError):  # on a full disk the close fails too, and would hide the cause
-                file.close()
+    with partial_file(out) as partial, Sink(partial, "w+") as sink, h5py.File(sink, "w") as file:
+        yield RunWriter(file, sink, acquisition)
