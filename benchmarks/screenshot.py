@@ -48,8 +48,8 @@ def _draw_cell(pen: ImageDraw.ImageDraw, x: int, y: int, char: str, style: Style
 def main() -> None:
     with Tmux([sys.executable, "-m", "pa_tui", "demo"], 160, 48) as terminal:
         terminal.wait_for("done 4", seconds=600)
-        terminal.press("End")
-        terminal.wait_for("of the detectors against all", seconds=600)
+        terminal.press("Down")
+        terminal.wait_for("Runs of vessels_bowl", "of the detectors against all", seconds=600)
         capture = terminal.screen(styled=True)
         terminal.press("q")
     picture(capture).save(Path(__file__).parents[1] / "docs" / "screenshot.png", optimize=True)

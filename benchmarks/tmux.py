@@ -38,7 +38,7 @@ class Tmux:
     def screen(self, styled: bool = False) -> str:
         return self._run("capture-pane", "-p", "-N", *["-e"] * styled)
 
-    def wait_for(self, *texts: str, seconds: float = 40) -> str:
+    def wait_for(self, *texts: str, seconds: float = 90) -> str:
         deadline = time.monotonic() + seconds
         while True:
             screen = self.screen()

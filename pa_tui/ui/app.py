@@ -49,11 +49,13 @@ class Viewer(App[None]):
 
     def poll(self) -> None:
         """While a dialog is open, the selection stays on the scan that it is about."""
-        if self.desk.poll(may_follow=len(self.screen_stack) == 1):
-            for screen in reversed(self.screen_stack):
-                if isinstance(screen, DeskScreen):
-                    return screen.redraw()
-        return None
+        rebuilds = self.desk.rebuilds
+        if not self.desk.poll(may_follow=len(self.screen_stack) == 1):
+            return
+        while self.desk.rebuilds != rebuilds and len(self.screen_stack) > 1:
+            self.pop_screen()  # the id that it holds may now be another scan's
+        for screen in [each for each in self.screen_stack if isinstance(each, DeskScreen)][-1:]:
+            screen.redraw()
 
     def get_line_filters(self) -> Sequence[LineFilter]:
         """Palette colours go out as they are: they are shorter, and chosen to rise evenly."""

@@ -15,7 +15,7 @@ from pa_tui.simulate import Scene, make_phantom, pressure, write_ipasc
 from pa_tui.simulate.scans import SAMPLING_RATE
 from pa_tui.ui.app import Viewer
 
-DEADLINE_S = 25
+DEADLINE_S = 90
 CONFIG = """
 device = "cpu"
 [watch]

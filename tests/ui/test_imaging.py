@@ -37,6 +37,11 @@ def test_x_runs_right_and_y_runs_up():
     assert pixels[0, 0] == 1 and pixels[-1, 0] == pixels[0, -1] == 0
 
 
+def test_z_is_depth_and_runs_down():
+    raster = rasterise(Picture(np.eye(8)[:, :1].repeat(8, 1), np.arange(8.0), np.arange(8.0), "xz"), 8, 4, Window())
+    assert raster.pixels[0].all() and raster.cell_at(0, 0) == (0, 0) and raster.cell_at(7, 7) == (7, 3)
+
+
 def test_aspect_follows_millimetres_not_pixel_counts():
     assert rasterise(picture(np.ones((10, 100)), (1e-4, 5e-4)), 60, 40, Window()).pixels.shape == (30, 60)
 

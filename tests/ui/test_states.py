@@ -3,10 +3,12 @@
 import os
 from dataclasses import replace
 
+import numpy as np
 import pytest
 
 from pa_tui.engine.model import State, Status, WorkerStatus
 from pa_tui.ui.imaging.cells import Drawing
+from pa_tui.ui.panels.gauges import loss_lines
 from pa_tui.ui.panels.status import alerts
 
 RUNNING = Status(alive=True, responding=True)
@@ -83,6 +85,41 @@ async def test_a_checkpoint_for_another_array_is_flagged_beside_the_image(lab):
         await user.press("enter", "r")
         await user.finished(2)
         await user.sees("doubtful checkpoint", "ring16-demo was trained for")
+
+
+async def test_settings_go_to_the_marked_scans_or_to_all_and_can_be_taken_back(lab):
+    names = ("marked-1.h5", "marked-2.h5")
+    async with lab.viewer() as user:
+        desk = user.desk
+        for name in names:
+            lab.scan(name)
+            await user.select(name)
+            await user.press("space")
+        await user.press("R")
+        await user.fill(method="ubp", scope="the marked scans")
+        await user.press("enter")
+        for scan_id in desk.scans.marked:
+            await user.until(lambda scan_id=scan_id: [run.method for run in desk.client.runs(scan_id)][1:] == ["ubp"])
+
+        await user.pilot.click(user.console.scans, offset=(5, 1))
+        assert user.scan.name == names[1]
+        await user.finished(2)
+        for speed, defaults in (("1490", {"signal.speed_of_sound": "1490"}), ("", {})):
+            await user.press("R")
+            await user.fill(method="zs-a2a", scope="all from now on", **{"signal.speed_of_sound": speed})
+            await user.press("enter")
+            await user.finished(3 if speed else 4)
+            assert desk.client.defaults() == {"method": "zs-a2a"} | defaults
+            assert f"{speed or 1500} m/s" in user.text
+        assert desk.runs[2].overrides["signal.speed_of_sound"] == "1490"
+
+
+@pytest.mark.parametrize("size", [(34, 7), (58, 8), (40, 14)])
+def test_peeling_curves_are_not_squeezed_by_the_networks(size):
+    losses = {"fit": np.geomspace(1, 0.01, 6), "held-out": np.geomspace(1, 0.1, 6), "total": np.ones(400)}
+    lines = [line.plain for line in loss_lines(losses, *size, ascii_only=True)]
+    assert "held-out 0.1" in "".join(lines) and sum(line.count("o") for line in lines) > 12
+    assert len(lines) <= size[1] and max(map(len, lines)) <= size[0]
 
 
 @pytest.mark.parametrize(

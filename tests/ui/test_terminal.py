@@ -21,7 +21,7 @@ def test_runs_outlive_the_terminal(tmp_path):
     config = tmp_path / "config.toml"
     config.write_text(
         'device = "cpu"\nwatch.folder = "hot"\nengine.store_folder = "state"\n'
-        "output.min_free_gb = 0\nzs_a2a.steps = 150\nmetrics.self_check = 0\n"
+        "output.min_free_gb = 0\nzs_a2a.steps = 300\nmetrics.self_check = 0\n"
     )
     watch = [*PA_TUI, "watch", "--config", config]
     try:

@@ -15,6 +15,7 @@ from textual.widgets import Input, Label, OptionList, Static
 from textual.widgets.option_list import Option
 
 from pa_tui.errors import PaTuiError
+from pa_tui.text import printable
 from pa_tui.ui import words
 from pa_tui.ui.look import ACCENT, MUTED
 
@@ -105,7 +106,7 @@ class Form(Dialog):
 def _editor(field: Field) -> Input | Choice:
     if field.choices:
         return Choice(field.choices, field.value)
-    editor = Input(field.value, field.placeholder, compact=True, max_length=2000)
+    editor = Input(printable(field.value), field.placeholder, compact=True, max_length=2000)
     editor.cursor_blink = False
     return editor
 

@@ -72,12 +72,12 @@ def trend(desk: Desk, day: time.struct_time, height: int, width: int) -> Rendera
     if not scans:
         return Text("No scan of that day has a CNR yet.", MUTED)
     scans.sort(key=lambda scan: scan.arrived)
-    series = {"direct": [scan.cnr_ubp for scan in scans], "cleaned": [scan.cnr_clean for scan in scans]}
+    series = {"direct": [scan.cnr_ubp or 0 for scan in scans], "cleaned": [scan.cnr_clean or 0 for scan in scans]}
     rows = range(0, len(scans), -(-len(scans) * 10 // max(width, 10)))
     ticks = {float(row + 1): time.strftime("%H:%M", time.localtime(scans[row].arrived)) for row in rows}
-    chart = plot(series, width, height, ascii_only=desk.viewing.ascii_only, x_ticks=ticks)  # type: ignore[arg-type]
+    chart = plot(series, width, height, log=True, ascii_only=desk.viewing.ascii_only, x_ticks=ticks)
     weakest = min(scans, key=lambda scan: scan.cnr_ubp or 0)
-    summary = f"{len(scans)} in order of arrival, rejected ones left out. Lowest direct CNR: {printable(weakest.name)}"
+    summary = f"Log scale; rejected scans are left out. Lowest direct CNR: {printable(weakest.name)}"
     return Group(chart, Text(summary, MUTED))
 
 

@@ -89,7 +89,9 @@ def quality(desk: Desk, console: Console, width: int, height: int) -> list[Text]
             (f" {label:8}", MUTED), f"{words.figure(before, decimals):>8}", (f"{words.figure(after, decimals):>9}", "b")
         )
         if wide and before is not None and after is not None:
-            line.append(f"{after - before:+9.{decimals}f}", GOOD if after >= before else BAD)
+            ratio = metric == "cnr" and before > 0
+            change = f"×{words.figure(after / before)}" if ratio else f"{after - before:+.{decimals}f}"
+            line.append(f"{change:>9}", GOOD if after >= before else BAD)
         lines.append(line)
     if (explained := run.metrics.get("explained")) is not None:
         lines.append(Text.assemble((" Held-out signal explained ", MUTED), (f"{explained:.0%}", "bold")))

@@ -108,7 +108,8 @@ def _scan_status(scan: Scan) -> Text:
         return Text(printable(scan.flags[0]), WARNING)
     if scan.outdated:
         return Text("outdated", MUTED)
-    values = [words.figure(cnr, int(abs(cnr) < 10)) for cnr in (scan.cnr_ubp, scan.cnr_clean) if cnr is not None]
+    known = [cnr for cnr in (scan.cnr_ubp, scan.cnr_clean) if cnr is not None]
+    values = ["999+" if cnr > 999 else words.figure(cnr, int(abs(cnr) < 10)) for cnr in known]
     return Text.assemble(("CNR ", MUTED), " → ".join(values)) if values else Text("done", MUTED)
 
 

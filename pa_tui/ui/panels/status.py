@@ -98,10 +98,10 @@ def checkpoint_flags(run: Run) -> list[str]:
 
 def facts(images: RunImages) -> list[Text]:
     found, grid, metrics = [], images.grid, images.run.metrics
-    if (speed := speed_of_sound(images)) and not is_speed_assumed(images):  # an assumed one is among the flags
-        found.append(Text(f"{speed:.0f} m/s"))
     if "checkpoint" in metrics:
         found.append(Text(printable(f"{metrics['checkpoint']}: {metrics.get('trained_for', '')}")))
+    if (speed := speed_of_sound(images)) and not is_speed_assumed(images):  # an assumed one is among the flags
+        found.append(Text(f"{speed:.0f} m/s"))
     if "detectors" in metrics:
         found.append(Text(f"{metrics['detectors']} detectors"))
     if grid:

@@ -18,6 +18,7 @@ from pa_tui.ui.panels.lists import RunsPanel, ScansPanel
 from pa_tui.ui.screens.base import DeskScreen
 from pa_tui.ui.state.desk import Desk
 
+SIDES = ((180, 48), (150, 40), (80, 36), (0, 28))  # columns of the lists, by the terminal's width
 PREVIEW_CELLS_PER_SECOND = 2000  # at up to 40 bytes a cell, this leaves room under 150 kB/s
 
 
@@ -30,7 +31,7 @@ class Plan:
 
     @classmethod
     def for_size(cls, width: int, height: int, images_only: bool) -> "Plan":
-        side = 0 if images_only else 46 if width >= 180 else 36 if width >= 80 else 28
+        side = 0 if images_only else next(columns for least, columns in SIDES if width >= least)
         single, thumbnails = width - side < 72, width >= 180 and height >= 44
         spare = height - 4 - ((width - side) // (2 if single else 4) + 2)  # under square images of full width
         below = min(spare, 16) if spare >= 9 and not (thumbnails or images_only or single) else 0

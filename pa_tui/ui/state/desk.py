@@ -11,7 +11,7 @@ from pa_tui.ui.state.probe import Probe
 from pa_tui.ui.state.scans import ScanList
 from pa_tui.ui.state.viewing import Layer, Viewing
 
-OPEN_RUNS = 8
+OPEN_RUNS = 4
 SUBSET_METHODS = ("zs-a2a", "peel")
 
 
@@ -31,6 +31,8 @@ class Desk:
         self.pending: dict[str, Any] = {}  # overrides chosen by key, for this scan's next run
         self.probes = {layer: Probe(client, layer.value) for layer in (Layer.VARIATION, Layer.SINOGRAM)}
         self.preview_interval = 0.5
+        self.rebuilds = 0  # of the store, each of which gives the scans new ids
+        self._behind = False
         self._loaded: Scan | None = None
         self._images: OrderedDict[int, RunImages] = OrderedDict()
 
@@ -41,15 +43,21 @@ class Desk:
         if changes.reset:
             self._images.clear()
             self._loaded = None
+            self.rebuilds += 1
+            for probe in self.probes.values():
+                probe.forget()
         if changes.reset or self.status.settings_version != before.settings_version:
             self.settings = self.client.settings()
         if changes:
             self.scans.apply(changes)
-        if self.scans.following and may_follow and changes:
+            self._behind = True
+        moved = self._behind and self.scans.following and may_follow
+        if moved:
             self.scans.follow()
+            self._behind = False
         self.load_selection()
         caught_up = self.run is not None and self.images(self.run).catch_up(self.preview_interval)
-        return bool(changes) or caught_up or self.status != before
+        return bool(changes) or moved or caught_up or self.status != before
 
     def load_selection(self) -> None:
         scan, before = self.scans.selected, self._loaded
@@ -69,13 +77,13 @@ class Desk:
 
     def images(self, run: Run) -> RunImages:
         images = self._images.pop(run.id, None)
-        if images is None or images.run.result != run.result:
+        if images is None or images.error or images.run.result != run.result:
             images = RunImages(self.client, run)
             images.catch_up(0)
         images.run = run
         self._images[run.id] = images
         if len(self._images) > OPEN_RUNS:
-            self._images.popitem(last=False)
+            self._images.popitem(last=False)[1].release()
         return images
 
     @property

@@ -29,7 +29,7 @@ class RunImages:
         self._previews: dict[str, Preview] = {}
         self._preview_version = self._loss_version = 0
         self._previewed = self._charted = -np.inf
-        self.picture = lru_cache(12)(self._picture)
+        self.picture = lru_cache(10)(self._picture)
         self.white = lru_cache(12)(self._white)
         if run.result:
             try:
@@ -47,12 +47,15 @@ class RunImages:
         if due and self.run.preview_version != self._preview_version:
             self._previews = self._client.previews(self.run.id)
             self._preview_version, self._previewed = self.run.preview_version, now
-            self.picture.cache_clear()
-            self.white.cache_clear()
+            self.release()
         if self.run.loss_version != self._loss_version and now - self._charted >= 0.35:
             self.losses = self._client.losses(self.run.id)
             self._loss_version, self._charted = self.run.loss_version, now
         return before != (self._preview_version, self._loss_version)
+
+    def release(self) -> None:
+        self.picture.cache_clear()
+        self.white.cache_clear()
 
     @property
     def grid(self) -> Grid | None:
