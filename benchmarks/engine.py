@@ -11,6 +11,7 @@ from pathlib import Path
 
 from benchmarks.rig import Rig, process_stat, until, write_tiny
 from pa_tui.engine.model import State
+from pa_tui.simulate import Scene, write_scan
 
 OLD_SCANS = 20_000
 IDLE_S = 20
@@ -18,7 +19,7 @@ PAST_ARRIVAL = (State.QUEUED, State.RUNNING, State.DONE)
 
 
 def run(device: str) -> None:
-    for measure in (large_folder, memory):
+    for measure in (large_folder, memory, during_training):
         with tempfile.TemporaryDirectory() as home, Rig(Path(home), f'device = "{device}"') as rig:
             measure(rig, device)
 
@@ -76,6 +77,21 @@ def memory(rig: Rig, device: str) -> None:
         used.append([int(process_stat(pid)[21]) * os.sysconf("SC_PAGE_SIZE") / 1e6 for pid in pids])
     for name, before, after in zip(("engine", "worker"), *used, strict=True):
         print(f"Memory of the {name}, after 100 scans: {before:.1f} MB; after 1,000 more: {after / before - 1:+.1%}")
+
+
+def during_training(rig: Rig, device: str) -> None:
+    write_scan(rig.hot / "long.hdf5", Scene(detectors=256, size=96))
+    scan = rig.start().reaches("long.hdf5", State.DONE)
+    rig.client.reprocess([scan.id], {"method": "zs-a2a", "zs_a2a.steps": 100_000})
+    until(lambda: rig.runs(scan.name)[-1].loss_version)
+    write_scan(rig.hot / "new.hdf5", Scene(detectors=256, size=96, seed=1))
+    began = time.perf_counter()
+    until(lambda: [run for run in rig.runs("new.hdf5") if run.preview_version])
+    print(f"While a run trains, a new scan's direct image (96^3 x 256): {time.perf_counter() - began:.2f} s")
+    began = time.perf_counter()
+    rig.client.cancel(scan.id)
+    until(lambda: "run cancelled" in rig.log())
+    print(f"From cancelling that run until the worker has dropped it: {time.perf_counter() - began:.2f} s")
 
 
 def _pick_up(rig: Rig, name: str) -> float:

@@ -37,9 +37,13 @@ def watch(
     """Show a hot folder's scans, starting its engine if need be. The engine goes on after you leave."""
     from pa_tui.engine.launch import attach
 
-    configuration = _configuration(folder, config, assignments, out, method)
+    try:
+        configuration = _configuration(folder, config, assignments, out, method)
+    except SettingsError as error:
+        configuration, client = None, _despite(error, folder)
     require_terminal("To run the engine alone, use pa-tui serve.")
-    client = attach(configuration)
+    if configuration:
+        client = attach(configuration)
 
     from pa_tui.ui import run_viewer
 
@@ -119,19 +123,25 @@ def _configuration(
 
 
 def _client(folder: Path | None, config: Path | None, assignments: list[str] | None, out: Path | None) -> "Client":
-    """A broken configuration must not hide the engine that is carrying on without it."""
+    from pa_tui.engine.client import Client
+
+    try:
+        return Client(_configuration(folder, config, assignments, out).place)
+    except SettingsError as error:
+        return _despite(error, folder)
+
+
+def _despite(error: SettingsError, folder: Path | None) -> "Client":
+    """A broken configuration must not hide the engine that has refused it too, and carries on."""
     from pa_tui.config import load_settings
     from pa_tui.engine.client import Client
     from pa_tui.engine.place import Place
 
-    try:
-        return Client(_configuration(folder, config, assignments, out).place)
-    except SettingsError:
-        if folder:
-            client = Client(Place.of(load_settings(None, overrides_from(assignments) | {"watch.folder": str(folder)})))
-            if client.status().alive:
-                return client
-        raise
+    if folder:
+        client = Client(Place.of(load_settings(None, {"watch.folder": str(folder)})))
+        if (state := client.status()).alive and state.config_error:
+            return client
+    raise error
 
 
 def _describe(client: "Client", state: "Status") -> Iterator[tuple[str, object]]:

@@ -5,10 +5,9 @@ import logging
 import os
 import shutil
 import time
-from pathlib import Path
 
 from pa_tui.engine.lock import Lock, LockedError
-from pa_tui.engine.place import EngineError, Place
+from pa_tui.engine.place import EngineError, Place, mount_point
 from pa_tui.engine.store import Store
 
 log = logging.getLogger(__name__)
@@ -70,13 +69,13 @@ class ResultsDisk:
         if not self.is_there():
             self._reconciled = False
             # Files written to a bare mount point would vanish under the disk when it returns.
-            if (mount := self._store.get("mount")) and not os.path.ismount(mount):
+            if (mount := self._store.get("results_mount")) and not os.path.ismount(mount):
                 raise OSError(f"{mount} is no longer mounted")
             self._folder.mkdir(parents=True, exist_ok=True)
         self._lock.hold(wait)
         self.free = shutil.disk_usage(self._folder).free
         if not self.reachable:
-            self._store.set("mount", str(_mount_point(self._folder)))
+            self._store.set("results_mount", mount_point(self._folder))
         self.reachable = True
 
     def _lack_of_room(self, min_free_gb: float) -> str | None:
@@ -92,7 +91,3 @@ class ResultsDisk:
 def lack_of_room_in(text: str) -> str | None:
     """By the text, because HDF5 often gives the system's error in no other way."""
     return next((cause for cause in map(os.strerror, NO_ROOM) if cause in text), None)
-
-
-def _mount_point(folder: Path) -> Path:
-    return next(path for path in (folder, *folder.parents) if os.path.ismount(path))

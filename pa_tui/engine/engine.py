@@ -54,7 +54,7 @@ class Engine:
         self._requests = Requests(store, ledger, tuning, self._chores.append)
         self._hook = Hook(store, ledger.place)
         self._crew = Crew(self._post)
-        self._watcher = Watcher(ledger.place, tuning.settings, self._post)
+        self._watcher = self._new_watcher()
 
     def run(self, goes_on: Callable[[], bool], keep_lock: Callable[[], None]) -> None:
         """Returns when `goes_on` says no, when a viewer asks (`stopped`), or when another engine must take over."""
@@ -140,9 +140,12 @@ class Engine:
             self._folder_problem = problem
         return not self._store.is_replaced()
 
+    def _new_watcher(self) -> Watcher:
+        return Watcher(self._ledger.place, self._tuning.settings, self._post, self._store.get("hot_mount", "/"))
+
     def _restart_watcher(self) -> None:
         self._watcher.close()
-        self._watcher = Watcher(self._ledger.place, self._tuning.settings, self._post, after=self._watcher)
+        self._watcher = self._new_watcher()
         self._watcher.start()
 
     def _step(self) -> bool:

@@ -27,6 +27,7 @@ class Intake:
     def hear(self, watcher: Watcher, sighting: Sighting) -> None:
         if isinstance(sighting, Listing):
             watcher.await_settling(self._compare(sighting.scans, watcher.settings.watch.backlog))
+            self._store.set("hot_mount", sighting.mount)
             self.has_listed = True
             return
         self._live.pop(sighting.name, None)

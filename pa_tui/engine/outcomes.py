@@ -129,5 +129,7 @@ class Outcomes:
                 store.wait(run_id, news.cause, min(max(RETRY_S, waited), patience))
             case Outcome.UNREADABLE if run["automatic"] and run["waiting_since"] is None:
                 store.wait(run_id, news.cause, RETRY_S)  # a share's hiccup looks just like a bad file
+            case _ if self._scheduler.is_stale(task):
+                store.requeue(run_id)
             case _:
                 store.fail(run_id, news.cause)

@@ -16,6 +16,10 @@ class EngineError(PaTuiError):
     """The engine cannot start, or cannot do what was asked of it."""
 
 
+def mount_point(folder: Path) -> str:
+    return str(next(path for path in (folder, *folder.parents) if os.path.ismount(path)))
+
+
 @dataclass(frozen=True)
 class Place:
     folder: Path

@@ -43,8 +43,8 @@ class Scheduler:
             if choice is None or (worker := _worker_for(choice[1], usable)) is None:
                 return
             if task := self._prepare(*choice):
-                for earlier in worker.tasks:
-                    self._set_interrupted(earlier, task.job.kind == Kind.RUN)
+                for earlier in worker.tasks if task.job.kind == Kind.RUN else ():
+                    self._set_interrupted(earlier, True)
                 worker.give(task)
 
     def resume(self, worker: Worker) -> None:
@@ -69,11 +69,16 @@ class Scheduler:
         taken = {task.row_id for task in busy if task.job.kind != Kind.PROBE}
         # Two automatic runs of one scan at once could each find that it has no result yet.
         scans = {task.scan_id for task in busy if task.job.signature}
-        sql = f"SELECT runs.* {READY} AND runs.state = 'queued' ORDER BY priority, rank LIMIT ?"
-        queue = rows(sql, GLANCES + 2 * len(busy))
-        queue = [run for run in queue if run["id"] not in taken and not (run["automatic"] and run["scan_id"] in scans)]
-        sql = f"SELECT runs.* {READY} AND runs.state = 'queued' AND priority = ? ORDER BY rank LIMIT ?"
-        unseen = [run for run in rows(sql, Priority.NEW, GLANCES) if not run["glanced"] and run["scan_id"] not in scans]
+
+        def queued(clause: str, *values: int) -> list[Row]:
+            runs = rows(f"SELECT runs.* {READY} AND runs.state = 'queued' {clause}", *values)
+            return [
+                run for run in runs if run["id"] not in taken and not (run["automatic"] and run["scan_id"] in scans)
+            ]
+
+        queue = queued("ORDER BY priority, rank LIMIT ?", 2 * len(busy) + 1)
+        newest = queued("AND priority = ? ORDER BY rank LIMIT ?", Priority.NEW, GLANCES)
+        unseen = [run for run in newest if not run["glanced"]]
         for run in unseen:
             # A run shows its direct image first anyway, so one that can start now without delaying another does.
             direct = idle and may_write and run["id"] == queue[0]["id"] and (len(unseen) == 1 or run["method"] == "ubp")
@@ -127,8 +132,12 @@ class Scheduler:
         return {
             "signature": scan["signature"],
             "if_changed": bool(self._store.value("SELECT if_changed FROM runs WHERE id = ?", run["id"])),
-            "accept_zeros": run["priority"] == Priority.FRONT or self.patience_left(run) <= 0,
+            "accept_zeros": run["priority"] <= Priority.ASKED or self.patience_left(run) <= 0,
         }
+
+    def is_stale(self, task: Task) -> bool:
+        """The settings changed while it ran, perhaps to just what it lacked."""
+        return task.job.settings is not self._tuning.settings
 
     def patience_left(self, run: Row) -> float:
         """An old scan has had its time already."""

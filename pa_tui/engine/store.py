@@ -20,6 +20,7 @@ from pa_tui.engine.summary import AT_WORK, summarize, superseded_runs
 
 IDLE = {"stage": "", "fraction": 0, "seconds_left": None, "interrupted": False}
 LOG_CHARACTERS = 20_000
+PREVIEWS = 50  # a queue that is held for weeks must not fill the store's disk with them
 
 
 @dataclass(frozen=True)
@@ -138,6 +139,11 @@ class Store(Database):
         with self.transaction():
             if self.edit_run(run_id, AT_WORK, preview_version=self.revision + 1, glanced=True):
                 self.execute("REPLACE INTO previews VALUES (?, ?, ?)", run_id, kind, arrays)
+                self.execute(
+                    "DELETE FROM previews WHERE rowid NOT IN (SELECT rowid FROM previews ORDER BY rowid DESC LIMIT ?) "
+                    "AND (SELECT state FROM runs WHERE id = run_id) != 'running'",
+                    PREVIEWS,
+                )
 
     def add_losses(self, run_id: int, chunks: Mapping[str, bytes]) -> None:
         with self.transaction():

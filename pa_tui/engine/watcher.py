@@ -7,11 +7,10 @@ import time
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
-from typing import Self
 
 from pa_tui.config import Settings
 from pa_tui.engine.hints import Hints
-from pa_tui.engine.place import Place
+from pa_tui.engine.place import Place, mount_point
 from pa_tui.engine.tree import Stamp, Tree
 
 # Each poll covers all of a small folder. In a large one it covers what is recent, and a share of the rest.
@@ -27,6 +26,7 @@ class Listing:
     """Everything, at the start and after an outage. Hand what is news to `Watcher.await_settling`."""
 
     scans: dict[str, Stamp]
+    mount: str
 
 
 @dataclass(frozen=True)
@@ -58,21 +58,23 @@ class _Unsettled:
 
 class Watcher(threading.Thread):
     def __init__(
-        self, place: Place, settings: Settings, post: Callable[["Watcher", Sighting], None], after: Self | None = None
+        self, place: Place, settings: Settings, post: Callable[["Watcher", Sighting], None], mount: str
     ) -> None:
-        """One that comes `after` another carries on from it, through an outage if need be."""
+        """`mount` is where the folder's disk or share was mounted when it was last listed."""
         super().__init__(daemon=True)
         self.settings = settings
         self._place = place
         self._post = post
-        self._problem: str | None = after.problem if after else None
+        self._problem: str | None = None
         self._wake = threading.Event()
         self._closed = False
         self._asked: deque[str] = deque()
         self._tree: Tree | None = None
         self._listing = False
         self._hints: Hints | None = None
-        self._root: os.stat_result | None = after._root if after else None
+        self._root: os.stat_result | None = None
+        self._mount = mount
+        self._had_scans = False
         self._pulse = time.monotonic()
         self._unsettled: dict[str, _Unsettled] = {}
         self._recent_scans: deque[str] = deque(maxlen=RECENT_SCANS)
@@ -117,6 +119,8 @@ class Watcher(threading.Thread):
         self._lose(None)
 
     def _lose(self, problem: str | None) -> None:
+        if self._tree:
+            self._had_scans = bool(self._tree.scans)
         self._problem, self._tree = problem, None
         self._unsettled.clear()
         if self._hints:
@@ -125,9 +129,12 @@ class Watcher(threading.Thread):
 
     def _poll(self) -> None:
         root = self._place.folder.stat()
-        if self._root and not os.path.samestat(root, self._root):
-            self._lose(f"{self._place.folder} is now another, empty folder. Is its share mounted?")
-            if not any(self._place.folder.iterdir()):
+        if self._root is None or not os.path.samestat(root, self._root):
+            # What an unmounted share leaves behind is an empty folder. That is an outage, not 20,000 deletions.
+            self._lose(self._problem)
+            vanished = self._had_scans or not os.path.ismount(self._mount)
+            if vanished and not any(self._place.folder.iterdir()):
+                self._lose(f"{self._place.folder} is now another, empty folder. Is its share mounted?")
                 return
         self._root = root
         if (tree := self._tree) is None:
@@ -157,8 +164,8 @@ class Watcher(threading.Thread):
         dates = {name: folder.modified for name, folder in tree.folders.items()}
         self._recent_folders.extend(heapq.nlargest(RECENT_FOLDERS, dates, key=dates.__getitem__))
         self._laps = [self._folder_dates(tree), tree.lap()]
-        self._problem = None
-        self._post(self, Listing(dict(tree.scans)))
+        self._problem, self._mount = None, mount_point(self._place.folder)
+        self._post(self, Listing(dict(tree.scans), self._mount))
         if self.settings.watch.events:
             self._hints = Hints(self._place.folder, self._wake)
 

@@ -36,6 +36,7 @@ from pa_tui.progress import Progress
 
 REPORT_S = 0.1
 IDLE_S = 3.0
+HARMLESS = (PaTuiError, Cancelled, OSError, MemoryError, torch.OutOfMemoryError)
 
 
 class Meter:
@@ -71,6 +72,8 @@ class Worker:
         self._name = settings.device
         self._device = pipeline.warm_up(settings)
         self._gpus = [self._device.torch] if self._device.torch.type == "cuda" else []
+        for gpu in self._gpus:
+            torch.cuda.set_device(gpu)
         self._send(Ready(self._device.label, self._device.notice))
 
     def serve(self) -> None:
@@ -105,7 +108,7 @@ class Worker:
         try:
             ended = jobs.do(job, self._name, partial(self._report, job, meter), self._send)
         except Exception as error:  # the fault boundary: one bad scan must not take the others with it
-            if self._gpus and not isinstance(error, PaTuiError | Cancelled | OSError | MemoryError):
+            if self._gpus and not isinstance(error, HARMLESS):
                 traceback.print_exc()
                 os._exit(1)  # a CUDA fault poisons the process
             ended = jobs.explain(job, error)
@@ -141,8 +144,7 @@ class Worker:
     def _release_memory(self) -> None:
         gc.collect()
         if self._gpus:
-            with torch.cuda.device(self._device.torch):
-                torch.cuda.empty_cache()
+            torch.cuda.empty_cache()
         if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):
             trim(0)
 

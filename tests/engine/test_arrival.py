@@ -2,6 +2,7 @@
 
 import io
 import os
+import shutil
 import time
 
 import h5py
@@ -152,6 +153,15 @@ def test_odd_names(rig, whole, name):
     assert rig.client.source(rig.reaches(name, State.DONE)) == rig.hot / name
     assert Result(rig.runs(name)[0].result).source == rig.hot / name
     assert "\x1b" not in rig.log()
+
+
+@pytest.mark.parametrize("name", ["mouse_patato/test_data.hdf5", "mouse_ithera/Scan_9"])
+def test_real_scans_need_no_settings(rig, real_data, name, tmp_path):
+    copy = shutil.copytree if (real_data / name).is_dir() else shutil.copyfile
+    (rig.hot / name).parent.mkdir()
+    copy(real_data / name, rig.hot / name)
+    assert_one_right_result(rig, name, tmp_path)
+    assert zeros.FLAG not in rig.scans()[name].flags
 
 
 def test_polling_alone_through_an_outage_neither_repeats_nor_misses(rig, configure):

@@ -3,6 +3,7 @@
 import os
 import shutil
 import threading
+from contextlib import closing
 from pathlib import Path
 
 import numpy as np
@@ -15,7 +16,9 @@ from pa_tui.acquisition import find_scans
 from pa_tui.config import Settings, load_settings
 from pa_tui.engine import watcher, zeros
 from pa_tui.engine.configuration import Configuration
+from pa_tui.engine.disk import ResultsDisk
 from pa_tui.engine.place import Place
+from pa_tui.engine.store import Store
 from pa_tui.engine.tree import Stamp, Tree
 from pa_tui.errors import SettingsError
 
@@ -79,7 +82,7 @@ def test_a_share_that_hangs_shows_as_an_outage(tmp_path, monkeypatch):
     monkeypatch.setattr(os, "listdir", lambda path: answer.wait() and listdir(path))
     touch(tmp_path / "hot/scan.h5")
     config = load_settings(None, {"watch.folder": str(tmp_path / "hot")})
-    thread = watcher.Watcher(Place.of(config), config, lambda _, sighting: seen.append(sighting))
+    thread = watcher.Watcher(Place.of(config), config, lambda _, sighting: seen.append(sighting), "/")
     thread.start()
     try:
         assert "does not answer" in until(lambda: thread.problem)
@@ -88,6 +91,28 @@ def test_a_share_that_hangs_shows_as_an_outage(tmp_path, monkeypatch):
     assert until(lambda: seen)[0].scans.keys() == {"scan.h5"}
     thread.close()
     thread.join()
+
+
+def test_a_bare_mount_point_at_the_start_is_an_outage_and_takes_no_results(tmp_path):
+    """A folder that was recorded as a mount point, and is none now, stands in for a share that failed to mount."""
+    config, seen = (
+        load_settings(None, {"watch.folder": str(tmp_path / "hot"), "engine.store_folder": str(tmp_path)}),
+        [],
+    )
+    place = Place.of(config)
+    place.folder.mkdir()
+    thread = watcher.Watcher(place, config, lambda _, sighting: seen.append(sighting), str(tmp_path))
+    thread.start()
+    assert "mounted" in until(lambda: thread.problem) and not seen
+    thread.close()
+    thread.join()
+
+    place.make_file(place.store)
+    with closing(Store(place.store)) as store:
+        store.set("results_mount", str(tmp_path))
+        disk = ResultsDisk(place, store)
+        disk.check(min_free_gb=0)
+    assert "no longer mounted" in disk.problem and not place.results.exists()
 
 
 @pytest.mark.parametrize("order", "CF")
