@@ -155,7 +155,7 @@ class Soak:
         self.rig.start()
         for numbers, fault in zip(np.array_split(np.arange(scans), len(faults)), faults, strict=True):
             if self.random.random() < 0.8:  # else it strikes during the recovery from the one before
-                self._meanwhile(lambda: any(worker.ready for worker in self.rig.client.status().workers))
+                self._meanwhile(self._has_caught_up)
             for number in numbers:
                 self.scanner.send(int(number), self.random.uniform(0, 0.3))
             self._meanwhile(lambda: False, self.random.uniform(0, 3 * STALL_S))
@@ -221,6 +221,11 @@ class Soak:
         if found != self.scanner.digests:
             problems.append("the hot folder is not as the scanner left it")
         return problems
+
+    def _has_caught_up(self) -> bool:
+        """Only then does the engine meet scans while they are unfinished."""
+        status = self.rig.client.status()
+        return any(worker.ready for worker in status.workers) and status.counts.get("queued", 0) < 3
 
     def _is_busy(self) -> bool:
         return any(worker.busy for worker in self.rig.client.status().workers)

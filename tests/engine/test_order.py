@@ -78,7 +78,7 @@ def test_direct_images_then_requests_then_cleaning_then_self_checks_then_old_sca
         bench.finish()
     assert order == [
         *("glance second", "glance first", "run asked", "run second", "run first"),
-        *("self_check asked", "self_check second", "self_check first", "run old", "self_check old"),
+        *("self_check second", "self_check first", "self_check asked", "run old", "self_check old"),
     ]
 
 
