@@ -39,7 +39,7 @@ def scatter(points: np.ndarray, amplitudes: np.ndarray, detectors: np.ndarray, s
     traces = np.empty((len(detectors), samples), f32)
     for d in numba.prange(len(detectors)):
         index, part = np.empty(CHUNK, np.uint32), np.empty(CHUNK, f32)
-        # Sums of the amplitude and of its later share, side by side: neighbouring points then rarely wait on each other.
+        # The amplitude and its later share go side by side, so that a point touches one sample and not two.
         sums = np.zeros((samples + 1, 2), f32)
         for start in range(0, len(amplitudes), CHUNK):
             chunk = slice(start, start + CHUNK)

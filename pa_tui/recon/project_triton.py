@@ -5,16 +5,18 @@ import triton
 import triton.language as tl
 from torch import Tensor
 
-POINTS = 256  # of one program
+POINTS = 128  # of one program: one for each thread
 DETECTORS = 32  # of one program; splitting them keeps the card busy when the points are few
 
 
 @triton.jit
-def _load_points(points, count, POINTS: tl.constexpr):  # type: ignore[no-untyped-def]
-    at = tl.program_id(0) * POINTS + tl.arange(0, POINTS)
+def _share(points, count, total, POINTS: tl.constexpr, DETECTORS: tl.constexpr):  # type: ignore[no-untyped-def]
+    """This program's points and first detector. Programs that run together differ in detectors, so add far apart."""
+    groups = tl.cdiv(total, DETECTORS)
+    at = tl.program_id(0) // groups * POINTS + tl.arange(0, POINTS)
     real = at < count
     x, y, z = tl.load(points + at, real), tl.load(points + count + at, real), tl.load(points + 2 * count + at, real)
-    return at, real, x, y, z
+    return at, real, x, y, z, tl.program_id(0) % groups * DETECTORS
 
 
 @triton.jit
@@ -30,10 +32,10 @@ def _locate(x, y, z, row, samples):  # type: ignore[no-untyped-def]
 def _scatter(  # type: ignore[no-untyped-def]
     points, amplitudes, detectors, traces, count, total, samples, POINTS: tl.constexpr, DETECTORS: tl.constexpr
 ):
-    at, real, x, y, z = _load_points(points, count, POINTS)
+    at, real, x, y, z, first = _share(points, count, total, POINTS, DETECTORS)
     amplitude = tl.load(amplitudes + at, real)
     for offset in range(DETECTORS):
-        d = tl.program_id(1) * DETECTORS + offset
+        d = first + offset
         if d < total:
             whole, part, heard = _locate(x, y, z, detectors + d * 8, samples)
             earlier = traces + d.to(tl.int64) * samples + whole
@@ -45,16 +47,15 @@ def _scatter(  # type: ignore[no-untyped-def]
 def _gather(  # type: ignore[no-untyped-def]
     points, traces, detectors, sums, count, total, samples, POINTS: tl.constexpr, DETECTORS: tl.constexpr
 ):
-    at, real, x, y, z = _load_points(points, count, POINTS)
+    at, real, x, y, z, first = _share(points, count, total, POINTS, DETECTORS)
     subtotal = tl.zeros((POINTS,), tl.float32)
     for offset in range(DETECTORS):
-        wanted = tl.program_id(1) * DETECTORS + offset
-        d = tl.minimum(wanted, total - 1)
-        whole, part, heard = _locate(x, y, z, detectors + d * 8, samples)
-        heard = heard & real & (wanted < total)
-        where = traces + d.to(tl.int64) * samples + whole
-        earlier, later = tl.load(where, heard, 0.0), tl.load(where + 1, heard, 0.0)
-        subtotal += tl.where(heard, earlier + part * (later - earlier), 0.0)
+        d = first + offset
+        if d < total:
+            whole, part, heard = _locate(x, y, z, detectors + d * 8, samples)
+            where = traces + d.to(tl.int64) * samples + whole
+            earlier, later = tl.load(where, real & heard, 0.0), tl.load(where + 1, real & heard, 0.0)
+            subtotal += earlier + part * (later - earlier)
     tl.atomic_add(sums + at, subtotal, real, sem="relaxed")
 
 
@@ -75,7 +76,7 @@ def _launch(
 ) -> None:
     count, total = points.shape[1], len(detectors)
     with torch.cuda.device_of(points):
-        programs = triton.cdiv(count, POINTS), triton.cdiv(total, DETECTORS)
+        programs = (triton.cdiv(count, POINTS) * triton.cdiv(total, DETECTORS),)
         kernel[programs](
             points, source, detectors, target, count, total, samples, POINTS, DETECTORS, enable_fp_fusion=True
         )

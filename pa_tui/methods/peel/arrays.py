@@ -50,7 +50,7 @@ class Arrays:
 
 
 def held_out(positions: np.ndarray) -> np.ndarray:
-    """A mask of detectors spread evenly over the array. Every n-th channel would not be: it can be one row or spiral."""
+    """A mask of detectors spread evenly over the array. Every n-th channel can be one row, or one spiral."""
 
     def middles(members: np.ndarray, count: int) -> list[int]:
         places = positions[members]

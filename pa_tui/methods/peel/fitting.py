@@ -16,7 +16,7 @@ from pa_tui.methods.peel.solver import ratio
 
 ROUND_STEPS, FINAL_STEPS = 10, 14  # of the solver
 PATIENCE, PROGRESS = 2, 0.02  # stop after that many rounds in which the held-out error fell by less than that share
-NOISE = 0.1  # the fit's noise level, over the held-out error
+NOISE = 0.08  # the fit's noise level, over the held-out detectors' ratio of unexplained to explained signal
 SHARPEN, SHARPEST = 0.15, 1.5  # the variance's exponent rises from 1, so each round's model is sparser
 CHANCE = 4  # standard deviations by which a prediction must beat luck
 REFUND_FROM = 0.25  # of the model's mean variance
@@ -51,7 +51,7 @@ def peel(traces: Tensor, arrays: Arrays, rounds: int, tick: Tick) -> Peeled | No
         return None
 
     pause = partial(tick, ROUNDS_SHARE)
-    solve = partial(model.solve, signal, arrays.real, noise=NOISE * best.error, steps=FINAL_STEPS, pause=pause)
+    solve = partial(model.solve, signal, arrays.real, noise=_noise(best.error), steps=FINAL_STEPS, pause=pause)
     sources = solve(best.variance, start=torch.zeros_like(signal).index_copy_(0, arrays.fitted_rows, best.pull))
     sources = solve(model.variance(model.image(sources, arrays.real, pause), best.sharpness), start=sources.pull)
 
@@ -66,7 +66,10 @@ def peel(traces: Tensor, arrays: Arrays, rounds: int, tick: Tick) -> Peeled | No
 
 def _best_round(signal: Tensor, model: Model, arrays: Arrays, rounds: int, tick: Tick) -> _Round:
     known, unknown = signal[arrays.fitted_rows], signal[arrays.held_rows]
-    luck = CHANCE**2 / _independent_samples(unknown, model).clamp_min(1)
+    # Luck explains one part in as many as there are independent samples: their count times the share of the band in use.
+    power = model.spectrum(unknown)
+    independent = arrays.window[arrays.held_rows].sum() * ratio(power.mean().square(), power.square().mean())
+    luck = CHANCE**2 / independent.clamp_min(1)
     # The held-out traces stay out of the first variance too: where their noise adds up, it would predict itself.
     image, pull, error = arrays.fitted.image(known, partial(tick, 0)), None, 0.5
     best, stale = None, 0
@@ -74,7 +77,7 @@ def _best_round(signal: Tensor, model: Model, arrays: Arrays, rounds: int, tick:
         fraction = ROUNDS_SHARE * number / rounds
         pause, sharpness = partial(tick, fraction), min(1 + SHARPEN * number, SHARPEST)
         variance = model.variance(image, sharpness)
-        sources = model.solve(known, arrays.fitted, variance, NOISE * error, pull, ROUND_STEPS, pause)
+        sources = model.solve(known, arrays.fitted, variance, _noise(error), pull, ROUND_STEPS, pause)
         pull, prediction = sources.pull, model.predict(sources, arrays.real, pause)
         guess = prediction[arrays.held_rows]
         multiple = ratio((guess * unknown).sum(), guess.square().sum()).clamp(0, 1)
@@ -105,13 +108,10 @@ def _refund(signal: Tensor, model: Model, sources: Sources, arrays: Arrays, erro
     return arrays.real.image(residual, pause) * (strength / (1 + strength)).view(model.grid.shape)
 
 
+def _noise(error: float) -> float:
+    return NOISE * max(error, 0.01) / max(1 - error, 0.1)
+
+
 def _unexplained(traces: Tensor, prediction: Tensor) -> Tensor:
     energy = traces.square().sum()
     return 1 - ratio(energy - (traces - prediction).square().sum(), energy)
-
-
-def _independent_samples(traces: Tensor, model: Model) -> Tensor:
-    """How many numbers these traces are worth, by their band and duration. Luck explains one part in that many."""
-    power, energy = model.spectrum(traces), traces.square()
-    band = ratio(power.mean().square(), power.square().mean())
-    return band * 3 * ratio(energy.sum().square(), energy.square().sum())  # 3 is a Gaussian's kurtosis

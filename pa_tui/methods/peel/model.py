@@ -16,7 +16,7 @@ from pa_tui.methods.peel.arrays import Array, Pause
 from pa_tui.methods.peel.solver import conjugate_residuals, ratio
 from pa_tui.recon.layout import Layout
 
-PLANE_POINTS, VOLUME_POINTS, VOLUME_SHARE = 1 << 18, 1 << 16, 1 / 32  # the most voxels that a model holds
+PLANE_POINTS, VOLUME_POINTS, VOLUME_SHARE = 1 << 18, 1 << 16, 1 / 64  # the most voxels that a model holds
 PLANE_TILT, VOLUME_TILT = 0.5, 1.2  # powers of frequency by which the pulse is sharper than the traces
 WHITE_NOISE = 0.02  # of the traces' strongest frequency
 ENVELOPE, NARROWEST_ENVELOPE = 0.14, 0.8  # in wavelengths, and in voxels
