@@ -36,9 +36,7 @@ def backproject_subsets(
     weights = shots.new_zeros((len(members), *layout.grid.shape))
 
     positions, axes = layout.in_samples()
-    corner = np.array([axis[-1] for axis in axes])
-    nearest = np.linalg.norm(np.maximum(np.abs(positions) - corner, 0), axis=1)
-    farthest = np.linalg.norm(np.abs(positions) + corner, axis=1)
+    nearest, farthest = layout.distances()
     starts = np.floor(nearest - layout.first_sample).astype(np.int64) - MARGIN
     width = int((farthest - nearest).max()) + 2 * MARGIN + 2
     normals = layout.normals / np.abs(layout.normals).max()

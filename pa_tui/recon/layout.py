@@ -34,3 +34,10 @@ class Layout:
         scale, centre = self.sampling_rate / self.speed_of_sound, self.grid.centre
         axes = [(axis - middle) * scale for axis, middle in zip(self.grid.axes, centre, strict=True)]
         return (self.positions - centre) * scale, axes
+
+    def distances(self) -> tuple[np.ndarray, np.ndarray]:
+        """From each detector to the nearest and the farthest point of the grid, in sample periods."""
+        positions, axes = self.in_samples()
+        corner = np.array([axis[-1] for axis in axes])
+        nearest = np.linalg.norm(np.maximum(np.abs(positions) - corner, 0), axis=1)
+        return nearest, np.linalg.norm(np.abs(positions) + corner, axis=1)
