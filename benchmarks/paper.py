@@ -146,6 +146,6 @@ def _bm3d(image: Tensor, reference: Tensor) -> Tensor:
 def _row(name: str, scores: Scores, before: Scores, remark: str = "") -> None:
     cells = ""
     for (decibels, contrast), (old_decibels, old_contrast) in zip(scores, before, strict=True):
-        gain = f"{contrast:.1f} ({contrast / old_contrast:.1f}x)" if contrast and old_contrast else "undefined"
+        gain = f"{contrast:.1f} ({contrast / old_contrast:.1f}x)" if contrast and old_contrast else "flat background"
         cells += f"{decibels:8.1f} ({decibels - old_decibels:+5.1f}){gain:>17}"
     print(f"{name:<18}{cells}  {remark}".rstrip(), flush=True)
