@@ -14,6 +14,7 @@ from pa_tui.progress import Stage
 from pa_tui.results import edit_notes, read_notes, run_files, scan_folder
 from pa_tui.self_check import self_check
 from pa_tui.simulate import Scene, write_scan
+from tests.acquisition import writers
 from tests.scenes import brightest_mm, point, ring_traces, write_point
 
 BRIEF = {"zs_a2a.steps": 20, "grid.spacing_mm": 0.1}
@@ -73,6 +74,18 @@ def test_every_frame_and_wavelength_lands_in_its_place_after_one_training(tmp_pa
             assert found[:2] == pytest.approx(places[wavelength][frame])
     assert len(result.losses["total"]) == 20
     assert result.flags == ("1 non-finite channel (5)",)
+
+
+def test_frames_at_successive_heights_become_one_volume_with_projections(tmp_path, out):
+    heights, points = [3.0, 2.5, 1.0], [{(1.0, 0.4): 0.5}, {(-2.0, 1.0): 1}, {(0.0, 0.0): 0.3}]
+    pulses = np.stack([writers.waves(points=each) for each in points])[:, None]
+    path = writers.patato(tmp_path / "sweep.hdf5", pulses, **{"Z-POS": np.c_[heights]})
+    result = pa_tui.process(path, out, BRIEF | writers.GRID)
+    assert (result.frames, result.grid.shape) == (1, (3, 31, 31))
+    for kind in ("ubp", "clean"):
+        assert brightest_mm(result.volume(kind), result.grid) == (-2, 1, 2.5)
+        for view, axis in (("xy", 0), ("xz", 1), ("yz", 2)):
+            assert np.array_equal(result.projection(kind, view), result.volume(kind).max(axis))
 
 
 def test_an_empty_first_frame_stays_empty_and_the_rest_is_cleaned(tmp_path, out, monkeypatch):
