@@ -106,6 +106,9 @@ def _measure(terminal: Terminal, rig: Rig) -> None:
         cpu = (terminal.cpu_seconds() - cpu) / len(times) * 1e3
         median, worst = np.percentile(times, [50, 95])
         print(f"key: {name:13} {median:6.0f} ms median, {worst:.0f} at 95%, {cpu:.0f} of CPU   target 50")
+    terminal.watch(8, "}")
+    follows = np.median([terminal.repaint("{}"[press % 2]) for press in range(10)])
+    print(f"focus preview      {follows * 1e3:6.0f} ms median   target 300")
     print(f"peak memory        {terminal.peak_megabytes():6.0f} MB    target 300")
 
 

@@ -62,6 +62,7 @@ GROUPS = {
         Action("Try a failed or cancelled run again", queue.retry, Key("T")),
         Action("Move the scan to the front of the queue", queue.move_to_front, Key("!")),
         Action("Process all the old scans", queue.process_old, Key("O")),
+        Action("Drop the settings made for all scans", queue.drop_defaults, Key("D")),
         Action("Start the engine, if it has stopped", queue.start_engine, Key("E")),
         Action("Command palette", show_palette, Key(":")),
         Action("Help", show_help, Key("?"), hint="help"),

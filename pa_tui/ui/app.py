@@ -32,7 +32,8 @@ class Viewer(App[None]):
         self.theme = THEME.name
         self.animation_level = "none"
         depth = Depth(self.console.color_system or Depth.SIXTEEN)
-        self.desk = Desk(client, Viewing(depth, ascii_only, grey_only=self.no_color))
+        colour_map = "hot" if depth is Depth.TRUECOLOR else "grey"  # among 256 colours, only grey has even steps
+        self.desk = Desk(client, Viewing(depth, colour_map, ascii_only, grey_only=self.no_color))
         self.desk.poll()
         self._ascii = AsciiFilter()
 

@@ -201,6 +201,11 @@ async def test_engine_keys(lab):
         await user.select("old-1.h5")
         await user.select("old-2.h5")
 
+        desk.client.set_defaults({"seed": 5})
+        await user.sees("Set for all scans", "seed = 5")
+        await user.press("D")
+        await user.until(lambda: desk.settings.seed == 0 and "Set for all scans" not in user.text)
+
         await user.press("?")
         assert all(action.title in user.text for action in GROUPS["Runs"])
         await user.press("escape", ":", *"gamma lo")

@@ -111,7 +111,8 @@ async def test_settings_go_to_the_marked_scans_or_to_all_and_can_be_taken_back(l
             await user.finished(3 if speed else 4)
             assert desk.client.defaults() == {"method": "zs-a2a"} | defaults
             assert f"{speed or 1500} m/s" in user.text
-        assert desk.runs[2].overrides["signal.speed_of_sound"] == "1490"
+        await user.press("D")
+        await user.until(lambda: not desk.defaults)
 
 
 @pytest.mark.parametrize("size", [(34, 7), (58, 8), (40, 14)])
@@ -131,5 +132,5 @@ def test_peeling_curves_are_not_squeezed_by_the_networks(size):
     ],
 )
 def test_whatever_stops_new_scans_is_an_alert(trouble):
-    assert alerts(RUNNING) == []
-    assert [alert.plain.strip() for alert in alerts(replace(RUNNING, **trouble))] == ["[/x] gone"]
+    assert alerts(RUNNING, {}) == []
+    assert [alert.plain.strip() for alert in alerts(replace(RUNNING, **trouble), {})] == ["[/x] gone"]

@@ -57,7 +57,7 @@ async def test_focus_finds_the_speed_and_the_operator_accepts_it(lab):
 
         await user.press("}", "A")
         await user.until(lambda: user.desk.settings.signal.speed_of_sound == found + 5)
-        user.desk.client.set_defaults({"signal.speed_of_sound": None})
+        await user.press("D")
         await user.until(lambda: user.desk.settings.signal.speed_of_sound is None)
         assert user.unpressed(Focus, own_actions(Focus)) == []
 

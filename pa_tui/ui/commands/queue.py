@@ -107,6 +107,13 @@ def process_old(screen: DeskScreen) -> str:
     return f"Queued the old scans ({count}), behind all other work."
 
 
+def drop_defaults(screen: DeskScreen) -> str:
+    if not screen.desk.defaults:
+        raise NotNow("Nothing is set for all scans.")
+    screen.desk.client.set_defaults(dict.fromkeys(screen.desk.defaults))
+    return "New scans follow the configuration again."
+
+
 def start_engine(screen: DeskScreen) -> str:
     if screen.desk.status.alive:
         raise NotNow("The engine is running.")

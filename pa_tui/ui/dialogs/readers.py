@@ -44,7 +44,7 @@ def details(desk: Desk, scan: Scan, width: int) -> RenderableType:
         rows.append(("Cause", Text(words.paragraphs(cause), BAD)))
     rows += [("Flag", Text(printable(flag), WARNING)) for flag in (run or scan).flags]
     rows += [("Note", Text(printable(scan.note)))] if scan.note else []
-    rows += [("Engine", Text.assemble(alert[1:])) for alert in status.alerts(desk.status)]
+    rows += [("Engine", Text.assemble(alert[1:])) for alert in status.alerts(desk.status, desk.defaults)]
     if run is None:
         return _pairs([(Text(name, MUTED), value) for name, value in rows], 9)
 

@@ -33,7 +33,7 @@ PLAIN_FIELDS = {
 
 def settings_form(desk: Desk, scan: Scan | None) -> Form:
     """With no scan yet, it sets what the first one will get."""
-    current = desk.client.defaults() | desk.next_overrides
+    current = desk.defaults | desk.next_overrides
     scopes = [*_scopes(desk), FUTURE] if scan else [FUTURE]
     fields = {
         "subset": Field("Subset size", words.subset_text(desk.next_subset), advice=SUBSET_ADVICE),

@@ -89,14 +89,14 @@ def _scan_row(scan: Scan, marked: bool, width: int) -> Text:
     clock = time.strftime(" %H:%M" if time.time() - scan.arrived < 86400 else " %m-%d", time.localtime(scan.arrived))
     left = Text.assemble(("●", ACCENT) if marked else mark, (clock if width >= 40 else "", MUTED), " ")
     badges = ("★" if scan.keeper else "") + ("…" if scan.note else "")
-    name, status = _stem(scan), _scan_status(scan)
-    room = width - left.cell_len - len(badges) - 1
+    name, room = _stem(scan), width - left.cell_len - len(badges) - 1
+    status = _scan_status(scan, room - len(name))
     status.truncate(max(14, room - len(name) - 1), overflow="ellipsis")
     left.append(words.shorten(name, room - status.cell_len), f"strike {MUTED}" if scan.rejected else "")
     return words.spread(left.append(badges, ACCENT), status, width)
 
 
-def _scan_status(scan: Scan) -> Text:
+def _scan_status(scan: Scan, room: int) -> Text:
     colour = words.STATE_MARKS[scan.state][1]
     if scan.rejected:
         return Text("rejected", MUTED)
@@ -109,8 +109,9 @@ def _scan_status(scan: Scan) -> Text:
     if scan.outdated:
         return Text("outdated", MUTED)
     known = [cnr for cnr in (scan.cnr_ubp, scan.cnr_clean) if cnr is not None]
-    values = ["999+" if cnr > 999 else words.figure(cnr, int(abs(cnr) < 10)) for cnr in known]
-    return Text.assemble(("CNR ", MUTED), " → ".join(values)) if values else Text("done", MUTED)
+    values = [">999" if cnr > 999 else words.figure(cnr, int(abs(cnr) < 10)) for cnr in known]
+    pair = " → ".join(values)
+    return Text.assemble(("CNR " if len(pair) + 4 <= room else "", MUTED), pair) if values else Text("done", MUTED)
 
 
 def _run_row(run: Run, number: int, width: int) -> Text:

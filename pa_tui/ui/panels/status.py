@@ -1,5 +1,7 @@
 """The header, the engine's alerts, and the caption under the images."""
 
+from collections.abc import Mapping
+
 from rich.console import Console
 from rich.text import Text
 
@@ -46,11 +48,12 @@ def _health(status: Status) -> tuple[str, str]:
     return next(((label, colour) for applies, label, colour in states if applies), ("watching", GOOD))
 
 
-def alerts(status: Status) -> list[Text]:
-    """What stands between a new scan and its image."""
+def alerts(status: Status, defaults: Mapping[str, object]) -> list[Text]:
+    """What stands between a new scan and its image, and what an operator has set for it."""
     if not status.alive:
         return [Text(" The engine is not running, so no scan is processed. Press E to start it.", BAD)]
     refused = status.config_error and f"The last good settings still apply. {status.config_error}"
+    chosen = ", ".join(f"{key} = {value}" for key, value in defaults.items())
     messages = [
         (None if status.responding else "The engine does not answer. What is shown may be stale.", BAD),
         (status.folder_problem, BAD),
@@ -59,6 +62,7 @@ def alerts(status: Status) -> list[Text]:
         ("Paused: new scans wait. Press p to resume." if status.paused else None, WARNING),
         *((notice, WARNING) for notice in dict.fromkeys(worker.notice for worker in status.workers)),
         (status.notice, MUTED),
+        (chosen and f"Set for all scans (D drops it): {chosen}", MUTED),
     ]
     return [Text(f" {printable(' '.join(message.split()))}", style) for message, style in messages if message]
 

@@ -112,7 +112,11 @@ class Console(DeskScreen):
         ]
 
     def _alert_lines(self, width: int, height: int) -> list[Text]:
-        return [line for alert in status.alerts(self.desk.status) for line in alert.wrap(self.app.console, width)][:4]
+        return [
+            line
+            for alert in status.alerts(self.desk.status, self.desk.defaults)
+            for line in alert.wrap(self.app.console, width)
+        ][:4]
 
 
 def _thumbnail(exhibit: Exhibit) -> Exhibit:

@@ -24,7 +24,7 @@ class Desk:
         self.client = client
         self.viewing = viewing
         self.status = client.status()
-        self.settings = client.settings()
+        self.settings, self.defaults = client.settings(), client.defaults()
         self.scans = ScanList()
         self.runs: list[Run] = []  # of the selected scan
         self.chosen_run: int | None = None  # an id; None goes with the last to be asked for that has begun
@@ -47,7 +47,7 @@ class Desk:
             for probe in self.probes.values():
                 probe.forget()
         if changes.reset or self.status.settings_version != before.settings_version:
-            self.settings = self.client.settings()
+            self.settings, self.defaults = self.client.settings(), self.client.defaults()
         if changes:
             self.scans.apply(changes)
             self._behind = True

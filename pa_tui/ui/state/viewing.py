@@ -30,6 +30,7 @@ class Cut:
 @dataclass
 class Viewing:
     depth: Depth
+    colour_map: str
     ascii_only: bool = False
     grey_only: bool = False
     view: str = "xy"
@@ -40,7 +41,6 @@ class Viewing:
     window: Window = field(default_factory=Window)
     contrast: float = 1.0
     gamma: float = 1.0
-    colour_map: str = "hot"
     layer: Layer = Layer.CLEAN
     flipped: bool = False  # where one image fits, it is the direct one
     images_only: bool = False
