@@ -15,12 +15,14 @@ def run_viewer(client: "Client", ascii_only: bool = False) -> None:
     """Show that engine's work until the operator leaves or the terminal goes away."""
     gc.disable()  # collecting while the libraries load only delays the first frame
     from pa_tui.ui.app import Viewer
+    from pa_tui.ui.hangup import forgiving_output
 
     for stale in ("COLUMNS", "LINES"):  # where a shell exports them, they would override every resize
         os.environ.pop(stale, None)
     viewer = Viewer(client, ascii_only or not sys.stdout.encoding.lower().startswith("utf"))
     gc.freeze()
     gc.enable()
-    viewer.run()
+    with forgiving_output():
+        viewer.run()
     if viewer.return_code:
         raise PaTuiError("The viewer stopped on the fault above. The engine and the results are not affected.")

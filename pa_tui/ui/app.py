@@ -1,7 +1,5 @@
 """The application: it polls the engine, and routes what changed to the screen in front."""
 
-import asyncio
-import signal
 from collections.abc import Iterable, Sequence
 from functools import partial
 
@@ -11,6 +9,7 @@ from textual.screen import Screen
 
 from pa_tui.engine.client import Client
 from pa_tui.ui import words
+from pa_tui.ui.hangup import leave_on_signals
 from pa_tui.ui.imaging.palette import Depth
 from pa_tui.ui.look import THEME, AsciiFilter
 from pa_tui.ui.screens.base import DeskScreen
@@ -43,8 +42,7 @@ class Viewer(App[None]):
     def on_mount(self) -> None:
         self.set_interval(POLL_SECONDS, self.poll)
         if not self.is_headless:
-            for ending in (signal.SIGHUP, signal.SIGTERM):
-                asyncio.get_running_loop().add_signal_handler(ending, self.exit)
+            leave_on_signals(self.exit)
         if notice := self.desk.client.notice:
             self.notify(words.paragraphs(notice), severity="warning", markup=False, timeout=15)
 

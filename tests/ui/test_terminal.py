@@ -64,7 +64,7 @@ def test_each_kind_of_terminal_gets_only_what_it_can_show(lab, mode):
         [*PA_TUI, "watch", "--config", lab.config, *options, *["--ascii"] * (mode == "ascii")], 120, 40, env
     ) as tmux:
         tmux.wait_for(f"_{mode.replace(' ', '')} ", "Cleaned ZS-A2A 50/64", "consistency")
-        capture = tmux.screen(styled=True)
+        capture, viewer = tmux.screen(styled=True), tmux.pid
         indexed, direct = colours(capture)
         assert not direct
         if mode == "256":
@@ -79,3 +79,5 @@ def test_each_kind_of_terminal_gets_only_what_it_can_show(lab, mode):
                 tmux.press(key)
                 assert tmux.wait_for(text).isascii()
                 until(lambda key=key: key != "Escape" or "Subset size" not in tmux.screen())
+        tmux.press("Escape", *"()" * 20)  # the hang-up then comes in mid-repaint
+    until(lambda: not is_running(viewer))
