@@ -106,7 +106,11 @@ class Rig:
         before, version = self.config.read_text(), self.client.status().settings_version
         self.configure(extra)
         if self.config.read_text() != before:
-            until(lambda: (now := self.client.status()).settings_version != version and not now.config_error)
+            until(
+                lambda: (
+                    (now := self.client.status()).settings_version != version and now.listed and not now.config_error
+                )
+            )
 
     def log(self) -> str:
         return (self.home / "serve.log").read_text(errors="replace")

@@ -24,14 +24,18 @@ class ResultsDisk:
         self.problem: str | None = None
         self._folder = place.results
         self._store = store
+        self._mount_key = f"mount of {place.results.as_uri()}"
         self._lock = Lock(place.results / LOCK, place.folder)
         self._reconciled = False
         self._refusal = 0.0, 0.0, ""  # until when, for how long, and why
 
-    def open(self, required: bool) -> None:
-        """Without a store to go by, the engine cannot begin before it has seen the results folder."""
+    def open(self, required: bool, at_start: bool) -> None:
+        """Without a store to go by, the folder is `required`. Else a failure only holds the queue."""
         try:
             self._reach(wait=1)
+        except LockedError:
+            if required or at_start:
+                raise
         except OSError as error:
             if required:
                 cause = f"Cannot write to {self._folder}: {error.strerror or error}."
@@ -69,13 +73,13 @@ class ResultsDisk:
         if not self.is_there():
             self._reconciled = False
             # Files written to a bare mount point would vanish under the disk when it returns.
-            if (mount := self._store.get("results_mount")) and not os.path.ismount(mount):
+            if (mount := self._store.get(self._mount_key)) and not os.path.ismount(mount):
                 raise OSError(f"{mount} is no longer mounted")
             self._folder.mkdir(parents=True, exist_ok=True)
         self._lock.hold(wait)
         self.free = shutil.disk_usage(self._folder).free
         if not self.reachable:
-            self._store.set("results_mount", mount_point(self._folder))
+            self._store.set(self._mount_key, mount_point(self._folder))
         self.reachable = True
 
     def _lack_of_room(self, min_free_gb: float) -> str | None:

@@ -144,6 +144,7 @@ class Engine:
         return Watcher(self._ledger.place, self._tuning.settings, self._post, self._store.get("hot_mount", "/"))
 
     def _restart_watcher(self) -> None:
+        self._intake.has_listed = False
         self._watcher.close()
         self._watcher = self._new_watcher()
         self._watcher.start()
@@ -163,6 +164,7 @@ class Engine:
         return busy
 
     def _do_chores(self) -> bool:
+        """Scans that have settled come first, then the long tasks in turn."""
         deadline = time.monotonic() + SLICE_S
         while time.monotonic() < deadline:
             if not self._intake.catch_up():

@@ -10,11 +10,11 @@ from pa_tui import pipeline, probes, results
 from pa_tui.acquisition import fingerprint, open_scan
 from pa_tui.engine import zeros
 from pa_tui.engine.arrays import pack
-from pa_tui.engine.disk import lack_of_room_in
+from pa_tui.engine.disk import LOCK, lack_of_room_in
 from pa_tui.engine.messages import Ended, Job, Kind, NewData, News, Outcome
 from pa_tui.engine.tree import Stamp
 from pa_tui.errors import Cancelled, IncompleteScanError, PaTuiError, ResultError, ScanError
-from pa_tui.progress import Progress, Report
+from pa_tui.progress import Progress, Report, Stage
 from pa_tui.self_check import self_check
 
 _usual_tails: deque[tuple[int, int]] = deque(maxlen=8)
@@ -27,7 +27,7 @@ class _Seen(Exception):
 
 def do(job: Job, device: str, report: Report, send: Callable[[News], None]) -> Ended:
     if job.result:
-        self_check(job.result, report, device)
+        self_check(job.result, _guarded(job, report), device)
         return Ended(job.number, Outcome.DONE)
     base = job.settings.model_copy(update={"device": device})
     settings = results.resolve_settings(base, job.source, job.out, job.overrides)
@@ -83,11 +83,15 @@ def explain(job: Job, error: Exception) -> Ended:
 
 
 def _guarded(job: Job, report: Report) -> Report:
-    """The pipeline notices changes from when it opens the scan. This covers the moments since it was checked here."""
+    """Adds the checks that only the engine needs."""
 
     def checked(progress: Progress) -> None:
+        # The pipeline notices changes from when it opens the scan, which is after it was looked at here.
         if progress.preview and progress.preview.kind == "ubp" and _is_disturbed(job):
             raise IncompleteScanError("changed or gone")
+        # What is written to a bare mount point vanishes under the disk when that returns.
+        if progress.stage in (Stage.WRITE, Stage.SELF_CHECK) and not (job.out / LOCK).exists():
+            raise OSError(f"{job.out} went away")
         report(progress)
 
     return checked

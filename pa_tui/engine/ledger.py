@@ -12,7 +12,7 @@ from typing import Any
 
 from pa_tui import results
 from pa_tui.engine.disk import ResultsDisk
-from pa_tui.engine.model import State
+from pa_tui.engine.model import Priority, State
 from pa_tui.engine.place import Place
 from pa_tui.engine.store import Record, Store
 from pa_tui.engine.tuning import Tuning
@@ -117,8 +117,16 @@ class Ledger:
                     self.review(scan_id)
                 yield
             if not (out / ROSTER).exists():
-                rows = store.rows("SELECT name, signature FROM scans WHERE state = 'old' AND signature IS NOT NULL")
-                self.write_roster({os.fsdecode(name): signature for name, signature in rows})
+                self._begin_again()
+
+    def _begin_again(self) -> None:
+        """An empty results folder is filled as at a first watch."""
+        store, backlog = self._store, self._tuning.settings.watch.backlog
+        for scan in store.rows("SELECT * FROM scans WHERE listed ORDER BY arrived DESC LIMIT ?", backlog):
+            if scan["state"] == State.OLD and scan["signature"]:
+                store.take_in(scan["id"], Priority.BACKLOG, scan["arrived"])
+        rows = store.rows("SELECT name, signature FROM scans WHERE state = 'old' AND signature IS NOT NULL")
+        self.write_roster({os.fsdecode(name): signature for name, signature in rows})
 
     def read_roster(self) -> dict[str, str] | None:
         try:

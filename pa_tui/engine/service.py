@@ -68,20 +68,21 @@ class _Service:
                     log.exception("Starting over")
                     self._notice = f"The engine started over after an error: {error}. See {place.log}."
                     time.sleep(RETRY_S)
+                    self._configuration.refresh()
 
     def _run_engine(self, place: Place) -> None:
         with closing(_open_store(place)) as store, closing(ResultsDisk(place, store)) as disk:
             fresh = not store.get("listed")
-            disk.open(required=fresh)
+            disk.open(required=fresh, at_start=self._engine is None)
             if fresh and (place.results / ROSTER).exists():
                 self._notice = "The list was rebuilt from the results folder."
+            store.use_results(place.results)
             tuning = Tuning(store, self._configuration.loaded)
             self._engine = Engine(self._configuration, store, Ledger(store, place, disk, tuning), tuning, self._notice)
             self._engine.run(lambda: not self._signals, lambda: _hold(self._lock, place))
 
 
 def _open_store(place: Place) -> Store:
-    """A store describes one results folder, so naming another begins a new one."""
     if not place.store.exists():
         _discard(place.store)
     place.make_file(place.store)
@@ -89,9 +90,6 @@ def _open_store(place: Place) -> Store:
     try:
         if store.value("PRAGMA quick_check(1)") != "ok":
             raise sqlite3.DatabaseError("it fails its integrity check")
-        if store.get("results", str(place.results)) != str(place.results):
-            raise sqlite3.DatabaseError(f"results now go to {place.results}")
-        store.set("results", str(place.results))
     except BaseException:
         store.close()
         raise

@@ -196,8 +196,17 @@ class Store(Database):
         for (run_id,) in self.rows("SELECT id FROM runs WHERE state = 'waiting' AND not_before <= ?", now):
             self.edit_run(run_id, state=State.QUEUED)
 
+    def use_results(self, folder: Path) -> None:
+        """Results and notes in any other folder are forgotten. The queue stays."""
+        with self.transaction():
+            if self.get("results", str(folder)) != str(folder):
+                self.execute("UPDATE scans SET notes = '{}', notes_version = notes_version + 1")
+                for (run_id,) in self.rows("SELECT id FROM runs WHERE state = 'done'"):
+                    self.forget(run_id)
+            self.set("results", str(folder))
+
     def forget(self, run_id: int) -> None:
-        """Its result file was deleted."""
+        """Its result is no longer in the results folder."""
         if run := self.run(run_id):
             with self._changing(run["scan_id"]):
                 self.execute("DELETE FROM runs WHERE id = ?", run_id)

@@ -165,9 +165,9 @@ class Watcher(threading.Thread):
         self._recent_folders.extend(heapq.nlargest(RECENT_FOLDERS, dates, key=dates.__getitem__))
         self._laps = [self._folder_dates(tree), tree.lap()]
         self._problem, self._mount = None, mount_point(self._place.folder)
-        self._post(self, Listing(dict(tree.scans), self._mount))
         if self.settings.watch.events:
             self._hints = Hints(self._place.folder, self._wake)
+        self._post(self, Listing(dict(tree.scans), self._mount))
 
     def _folder_dates(self, tree: Tree) -> Iterator[None]:
         for name in list(tree.folders):

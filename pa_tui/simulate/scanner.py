@@ -13,11 +13,10 @@ from pa_tui.engine.place import Place
 from pa_tui.simulate import Scene, write_scan
 
 PROGRAMME = (
-    ("vessels_sphere", Scene(array="sphere", detectors=128, size=64)),
-    ("ring16_discs", Scene(phantom="discs", array="ring", detectors=16, size=128, radius_mm=40)),
-    ("vessels_bowl", Scene(array="bowl", detectors=256, size=96, noise=0.1)),
-    ("vessels_ring", Scene(array="ring", detectors=128, size=192, noise=0.1)),
-    ("vessels_sphere", Scene(array="sphere", detectors=256, size=96, noise=0.1)),
+    ("vessels_sphere", Scene(array="sphere", detectors=192, size=96, seed=9)),
+    ("ring16_discs", Scene(phantom="discs", array="ring", detectors=16, size=128, radius_mm=40, seed=2)),
+    ("vessels_bowl", Scene(array="bowl", detectors=256, size=96, noise=0.1, seed=13)),
+    ("vessels_ring", Scene(array="ring", detectors=128, size=192, noise=0.1, seed=4)),
 )
 SCANS = 40  # so that a forgotten demonstration does not fill the disk
 REST_S = 8  # to look at a finished image before the next one takes its place
@@ -26,7 +25,8 @@ REST_S = 8  # to look at a finished image before the next one takes its place
 def run(place: Place) -> None:
     client = Client(place)
     for number, (name, scene) in zip(range(1, SCANS + 1), itertools.cycle(PROGRAMME)):
-        write_scan(place.folder / f"{name}_{number:03d}.hdf5", scene.model_copy(update={"seed": number}))
+        seed = scene.seed + (number - 1) // len(PROGRAMME)
+        write_scan(place.folder / f"{name}_{number:03d}.hdf5", scene.model_copy(update={"seed": seed}))
         while not _has_caught_up(client, number):
             time.sleep(0.5)
         time.sleep(REST_S)

@@ -27,6 +27,7 @@ def test_a_result_renamed_just_before_the_worker_dies_is_not_made_again(rig):
     assert not is_running(worker)
     assert [run.result for run in rig.runs("last_breath.hdf5")] == rig.files("last_breath.hdf5")
     assert len(rig.files("last_breath.hdf5")) == 1
+    (rig.hot / "last_breath.hdf5").unlink()
 
 
 def test_nor_just_before_the_engine_dies_even_if_it_was_asked_for(rig):
@@ -44,6 +45,7 @@ def test_nor_just_before_the_engine_dies_even_if_it_was_asked_for(rig):
     _, run = rig.runs(scan.name)
     assert (run.state, run.overrides) == (State.DONE, {"signal.speed_of_sound": 1490})
     assert rig.files(scan.name) == [run.result]
+    (rig.hot / scan.name).unlink()
 
 
 def test_a_file_that_always_crashes_the_worker_is_given_up_on(rig, configure):
@@ -105,6 +107,17 @@ def test_a_note_made_while_the_results_folder_is_away_is_saved_later(rig):
             away.rename(rig.out)
     until(lambda: read_notes(rig.client.results_folder(scan)).note == "keep this")
     assert len(rig.runs(scan.name)) == 1
+
+
+def test_a_deleted_results_folder_is_filled_as_at_a_first_watch(rig, configure):
+    configure("watch.backlog = 1")
+    for seed, name in enumerate(["older.hdf5", "newest.hdf5"]):
+        rig.reaches(write_tiny(rig.hot / name, seed).name, State.DONE)
+    until(lambda: not any(run.checking for run in rig.runs("older.hdf5") + rig.runs("newest.hdf5")))
+    rig.out.rename(rig.home / "deleted")
+    rig.reaches("older.hdf5", State.OLD)
+    until(lambda: [run.result for run in rig.runs("newest.hdf5")] == rig.files("newest.hdf5") != [])
+    assert list(rig.out.glob("*/*.h5")) == rig.files("newest.hdf5")
 
 
 def test_a_second_engine_is_told_who_has_the_folder_or_its_results(rig, tmp_path):

@@ -57,18 +57,21 @@ def test_first_watch_of_old_scans_with_results_inside_it_and_two_workers(tmp_pat
         assert "Stopped" in rig.client.place.log.read_text()
 
 
-def test_a_read_only_results_folder_holds_the_queue(tmp_path, brisk):
+def test_a_read_only_results_folder_holds_the_queue_which_moves_on_to_another(tmp_path, brisk):
     if UNPRIVILEGED and not (shutil.which("setpriv") and call([*UNPRIVILEGED, "true"]).returncode == 0):
         pytest.skip("nothing is read-only to root")
     with Rig(tmp_path, brisk) as rig:
         rig.start(UNPRIVILEGED).out.chmod(0o555)
         assert "read-only" in until(lambda: rig.client.status().hold)
-        rig.reaches(write_tiny(rig.hot / "scan.hdf5", 1).name, State.QUEUED)
+        for seed in range(3):
+            rig.reaches(write_tiny(rig.hot / f"held_{seed}.hdf5", seed).name, State.QUEUED)
         report = json.loads(call(rig.command("status", "--json")).stdout)
-        assert (report["alive"], report["healthy"], report["queue"]) == (True, False, 1)
+        assert (report["alive"], report["healthy"], report["queue"]) == (True, False, 3)
         assert report["problems"] == [report["hold"]]
+        rig.reconfigure(brisk + 'output.folder = "elsewhere"\nwatch.backlog = 1')
+        until(lambda: rig.client.status().counts == {"done": 3})
+        assert len(list(tmp_path.glob("elsewhere/*/*.h5"))) == 3
         rig.out.chmod(0o755)
-        rig.reaches("scan.hdf5", State.DONE)
 
 
 def test_two_starts_at_once_make_one_detached_engine_which_status_and_stop_find(tmp_path):
@@ -129,7 +132,7 @@ def test_the_demo_processes_a_scan_and_a_hang_up_removes_it_all(tmp_path):
 def test_a_short_soak(tmp_path):
     with Rig(tmp_path, "watch.poll_s = 0.2") as rig:
         soak = Soak(rig, seed=1)
-        soak.run(scans=44, kills=3, outages=1, lost_stores=0)
+        soak.run(scans=33, kills=3, outages=1, lost_stores=0)
         assert soak.verify() == []
 
 

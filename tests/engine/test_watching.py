@@ -109,7 +109,7 @@ def test_a_bare_mount_point_at_the_start_is_an_outage_and_takes_no_results(tmp_p
 
     place.make_file(place.store)
     with closing(Store(place.store)) as store:
-        store.set("results_mount", str(tmp_path))
+        store.set(f"mount of {place.results.as_uri()}", str(tmp_path))
         disk = ResultsDisk(place, store)
         disk.check(min_free_gb=0)
     assert "no longer mounted" in disk.problem and not place.results.exists()
