@@ -95,7 +95,14 @@ def test_any_coordinates_on_a_patch_stay_on_it(count, seed):
 
 @pytest.mark.parametrize("positions", [geometry.ring(64, RADIUS), geometry.bowl(256, RADIUS), APERTURES["plane"][0]])
 def test_held_out_detectors_are_spread_over_the_array(positions):
-    held = held_out(positions)
+    held = held_out(layout_of(positions))
     assert held.sum() == len(positions) // 8
     pitch = np.median(KDTree(positions).query(positions, [2])[0])
     assert KDTree(positions[held]).query(positions)[0].max() < 5.1 * pitch
+
+
+@pytest.mark.parametrize("count", [16, 32, 64, 256])
+def test_no_two_held_out_detectors_face_each_other(count):
+    held = held_out(layout_of(geometry.ring(count, RADIUS)))
+    assert held.sum() == count // 8
+    assert not (held & np.roll(held, count // 2)).any()

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from pa_tui.methods.peel.virtual import dense_array
+from pa_tui.methods.peel.virtual import dense_array, unit
 from pa_tui.recon.backproject import backproject_subsets
 from pa_tui.recon.layout import Layout
 from pa_tui.recon.project import Projector
@@ -32,7 +32,7 @@ class Arrays:
     """All of them record only `span`, the samples that sound from the grid can reach."""
 
     def __init__(self, layout: Layout, samples: int, device: torch.device) -> None:
-        nearest, farthest = _delays(layout)
+        nearest, farthest = (distance - layout.first_sample for distance in layout.distances())
         start = min(max(0, floor(nearest.min()) - MARGIN), samples - 1)
         stop = max(min(samples, ceil(farthest.max()) + MARGIN), start + 1)
         self.span = slice(start, stop)
@@ -41,7 +41,7 @@ class Arrays:
         self.window = (1 + torch.minimum(time - first, last - time) / MARGIN).clamp(0, 1)
 
         layout = replace(layout, delay=layout.delay + start / layout.sampling_rate)
-        held = held_out(layout.positions)
+        held = held_out(layout)
         self.fitted_rows, self.held_rows = (torch.tensor(np.flatnonzero(m), device=device) for m in (~held, held))
         self.real, self.fitted, self.dense = (
             Array(each, Projector.of(each, stop - start, device))
@@ -49,23 +49,27 @@ class Arrays:
         )
 
 
-def held_out(positions: np.ndarray) -> np.ndarray:
-    """A mask of detectors spread evenly over the array. Every n-th channel can be one row, or one spiral."""
+def held_out(layout: Layout) -> np.ndarray:
+    """A mask of detectors spread evenly over the array. Every n-th channel can be one row, or one spiral.
 
-    def middles(members: np.ndarray, count: int) -> list[int]:
-        places = positions[members]
-        if count == 1:
-            return [members[np.linalg.norm(places - places.mean(0), axis=1).argmin()]]
-        ordered = members[places[:, np.ptp(places, axis=0).argmax()].argsort(kind="stable")]
-        cut = len(members) * (count // 2) // count
-        return middles(ordered[:cut], count // 2) + middles(ordered[cut:], count - count // 2)
+    No two face each other. Such a pair shares one view, and without it a ring's model is blind in that direction.
+    """
+    facing = np.rint(100 * unit(layout.normals)).astype(int)
+    held, opposites = np.zeros(layout.detectors, bool), set()
+    for group in _groups(layout.positions, np.arange(layout.detectors), layout.detectors // GROUP):
+        places = layout.positions[group]
+        middle_first = group[np.linalg.norm(places - places.mean(0), axis=1).argsort()]
+        chosen = min(middle_first, key=lambda detector: tuple(facing[detector]) in opposites)
+        held[chosen] = True
+        opposites.add(tuple(-facing[chosen]))
+    return held
 
-    everyone = np.arange(len(positions))
-    return np.isin(everyone, middles(everyone, len(positions) // GROUP))
 
-
-def _delays(layout: Layout) -> tuple[np.ndarray, np.ndarray]:
-    positions, axes = layout.in_samples()
-    corner = np.array([axis[-1] for axis in axes])
-    nearest = np.linalg.norm(np.maximum(np.abs(positions) - corner, 0), axis=1)
-    return nearest - layout.first_sample, np.linalg.norm(np.abs(positions) + corner, axis=1) - layout.first_sample
+def _groups(positions: np.ndarray, members: np.ndarray, count: int) -> list[np.ndarray]:
+    """That many equal groups of neighbours, by cutting across the longest side."""
+    if count == 1:
+        return [members]
+    places, half = positions[members], count // 2
+    ordered = members[places[:, np.ptp(places, axis=0).argmax()].argsort(kind="stable")]
+    cut = len(members) * half // count
+    return _groups(positions, ordered[:cut], half) + _groups(positions, ordered[cut:], count - half)

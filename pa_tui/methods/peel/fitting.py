@@ -66,7 +66,7 @@ def peel(traces: Tensor, arrays: Arrays, rounds: int, tick: Tick) -> Peeled | No
 
 def _best_round(signal: Tensor, model: Model, arrays: Arrays, rounds: int, tick: Tick) -> _Round:
     known, unknown = signal[arrays.fitted_rows], signal[arrays.held_rows]
-    # Luck explains one part in as many as there are independent samples: their count times the share of the band in use.
+    # Luck explains one part in as many as there are independent samples: the count times the share of the band in use.
     power = model.spectrum(unknown)
     independent = arrays.window[arrays.held_rows].sum() * ratio(power.mean().square(), power.square().mean())
     luck = CHANCE**2 / independent.clamp_min(1)

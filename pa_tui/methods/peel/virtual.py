@@ -61,10 +61,10 @@ def _resolves_grid(layout: Layout, links: np.ndarray) -> bool:
 def _subdivide(layout: Layout, links: np.ndarray) -> Layout:
     """Each detector shares its area with the new ones beside it, so every direction keeps its weight in the image."""
     areas = np.linalg.norm(layout.normals, axis=1, keepdims=True)
-    facing = _unit(layout.normals)
+    facing = unit(layout.normals)
     shares = areas / (1 + np.bincount(links.ravel(), minlength=layout.detectors)[:, None] / 2)
     ends, normals = layout.positions[links], facing[links]
-    between = _unit(normals.sum(1))
+    between = unit(normals.sum(1))
     sagitta = ((normals[:, 0] - normals[:, 1]) * (ends[:, 1] - ends[:, 0])).sum(1, keepdims=True) / 8
     return replace(
         layout,
@@ -73,5 +73,5 @@ def _subdivide(layout: Layout, links: np.ndarray) -> Layout:
     )
 
 
-def _unit(vectors: np.ndarray) -> np.ndarray:
+def unit(vectors: np.ndarray) -> np.ndarray:
     return vectors / np.maximum(np.linalg.norm(vectors, axis=1, keepdims=True), 1e-30)
