@@ -44,7 +44,7 @@ def test_first_watch_of_old_scans_with_results_inside_it_and_two_workers(tmp_pat
 
         started = rig.client.status().started
         rig.reconfigure(brisk + extra.replace(', "cuda:99"', ""))
-        shutil.rmtree(rig.client.place.state)
+        rig.client.place.state.rename(tmp_path / "lost")
         until(lambda: (now := rig.client.status()).started > started and now.alive)
         until(lambda: {name: scan.state for name, scan in rig.scans().items()} == expected)
         rig.client.process_old()
