@@ -13,6 +13,8 @@ __all__ = ["Cancelled", "Image", "PaTuiError", "Result", "Scan", "clean", "load"
 
 def __getattr__(name: str) -> Any:
     """Import on first use, so that the viewer and the light commands never load torch."""
+    if name == "__version__":
+        return import_module("importlib.metadata").version("pa-tui")
     if name not in __all__:
         raise AttributeError(f"module 'pa_tui' has no attribute {name!r}")
     home = {"Cancelled": "errors", "PaTuiError": "errors", "Result": "results"}.get(name, "api")

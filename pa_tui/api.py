@@ -11,6 +11,8 @@ import torch
 
 from pa_tui import imaging, pipeline
 from pa_tui.acquisition import Acquisition, open_scan
+from pa_tui.acquisition.discovery import scan_path
+from pa_tui.acquisition.summary import facts
 from pa_tui.config import Settings, load_settings, override, settings_for_scan
 from pa_tui.config.settings import Method
 from pa_tui.device import choose_device
@@ -27,20 +29,23 @@ from pa_tui.scoring import contrast_scores, similarity_scores
 PathLike = str | os.PathLike[str]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Scan:
     """A scan's header, as its settings explain it. Frames are read when they are reconstructed."""
 
     acquisition: Acquisition
     settings: Settings
 
+    def __repr__(self) -> str:
+        return f"<Scan {self.acquisition.source.name}: {'; '.join(fact.text for fact in facts(self.acquisition))}>"
+
 
 @dataclass(frozen=True, eq=False)
 class Image:
     """One frame at one wavelength. Arrays are float32 (z, y, x); take amplitudes from `ubp`, not from `clean`."""
 
-    ubp: np.ndarray
-    clean: np.ndarray | None
+    ubp: np.ndarray = field(repr=False)
+    clean: np.ndarray | None = field(repr=False)
     grid: Grid
     projections: dict[str, dict[str, np.ndarray]] = field(repr=False)  # by "ubp" or "clean", then by view
     flags: tuple[str, ...] = ()
@@ -48,8 +53,9 @@ class Image:
 
 def load(path: PathLike, settings: Mapping[str, Any] | None = None, *, config: PathLike | None = None) -> Scan:
     """Open a scan. `settings` are dotted keys, as for `--set`; no configuration file is read unless it is named."""
-    chosen = settings_for_scan(_settings(settings, config), Path(path))
-    return Scan(open_scan(Path(path), chosen), chosen)
+    given = _settings(settings, config)
+    chosen = settings_for_scan(given, source := scan_path(Path(path), given))
+    return Scan(open_scan(source, chosen), chosen)
 
 
 def reconstruct(scan: Scan, frame: int = 0, wavelength: int = 0) -> Image:
@@ -61,6 +67,8 @@ def clean(
     scan: Scan, method: Method | None = None, frame: int = 0, wavelength: int = 0, *, report: Report = ignore
 ) -> Image:
     """The direct and the cleaned image, by that method or the scan's own. Nothing is written."""
+    if not isinstance(scan, Scan):
+        raise TypeError(f"Give the Scan that pa_tui.load(path) returns, not a {type(scan).__name__}.")
     acquisition, reporter = scan.acquisition, Reporter(report)
     for name, index, count in (
         ("frame", frame, acquisition.frames),
@@ -85,6 +93,8 @@ def clean(
 
 def score(image: Image, reference: Image | np.ndarray | None = None) -> dict[str, Any]:
     """CNR before and after; with a dense scan's image or a (z, y, x) array as the reference, PSNR and SSIM too."""
+    if not isinstance(image, Image) or not isinstance(reference, Image | np.ndarray | None):
+        raise TypeError("Give images from pa_tui.reconstruct or pa_tui.clean. A Result has its scores in .metrics.")
     regions = choose_regions(image.projections["ubp"][image.grid.main_view], image.grid)
     scores = contrast_scores(image.projections, regions, image.grid)
     if reference is None:
@@ -107,7 +117,8 @@ def process(
     report: Report = ignore,
 ) -> Result:
     """Every frame and wavelength of a scan into a result file, as the hot folder would make it."""
-    return Result(pipeline.process(Path(path), _settings(settings, config), Path(out), report, overrides=settings).path)
+    given = _settings(settings, config)
+    return Result(pipeline.process(scan_path(Path(path), given), given, Path(out), report, overrides=settings).path)
 
 
 def _settings(settings: Mapping[str, Any] | None, config: PathLike | None) -> Settings:

@@ -20,12 +20,12 @@ from pa_tui.errors import IncompleteScanError, ScanError
 from pa_tui.frames import read_batches
 from pa_tui.imaging import Images
 from pa_tui.memory import pieces_divided_by
-from pa_tui.metrics.contrast import choose_regions
+from pa_tui.metrics.contrast import Regions, choose_regions
 from pa_tui.progress import Preview, Report, Stage, ignore
 from pa_tui.recon.projections import first_projections
 from pa_tui.reporter import Reporter
-from pa_tui.results import read_notes, resolve_settings, scan_folder, settings_digest
-from pa_tui.results.recipe import describe_settings
+from pa_tui.results import Notes, read_notes, resolve_settings, scan_folder, settings_digest
+from pa_tui.results.recipe import describe_settings, placement_digest
 from pa_tui.results.writer import RunWriter, new_run
 from pa_tui.scoring import contrast_scores, load_reference, similarity_scores
 
@@ -138,9 +138,12 @@ class _Attempt:
     def _seal(self, writer: RunWriter, digest: str) -> Run:
         acquisition, settings, cleaner, grid = self.acquisition, self.settings, self.cleaner, writer.grid
         with self.reporter.stage(Stage.SCORE, 0.97):
-            regions = read_notes(scan_folder(self.out, self.source)).regions
-            if regions is None or regions.view not in grid.views:
-                regions = choose_regions(writer.first["ubp"][grid.main_view], grid)
+            fresh = choose_regions(writer.first["ubp"][grid.main_view], grid)
+
+            def settle_regions(notes: Notes) -> Regions:
+                return notes.settle_regions(placement_digest(settings), grid.main_view, fresh)
+
+            regions = settle_regions(read_notes(scan_folder(self.out, self.source)))
             metrics = contrast_scores(writer.first, regions, grid) | (cleaner.details if cleaner else {})
             if path := settings.metrics.reference:
                 reference = load_reference(path, settings, grid, self.device.torch)
@@ -162,7 +165,7 @@ class _Attempt:
             }
             arrays = cleaner.arrays if cleaner else {}
             described = describe_settings(settings, acquisition)
-            path = writer.seal(described, metrics, details, arrays, self.reporter.losses, regions)
+            path = writer.seal(described, metrics, details, arrays, self.reporter.losses, settle_regions)
         return Run(path, metrics, self.reporter.seconds, flags)
 
 

@@ -1,5 +1,6 @@
 import json
 import os
+from dataclasses import replace
 
 import h5py
 import numpy as np
@@ -74,6 +75,16 @@ def test_every_frame_and_wavelength_lands_in_its_place_after_one_training(tmp_pa
             assert found[:2] == pytest.approx(places[wavelength][frame])
     assert len(result.losses["total"]) == 20
     assert result.flags == ("1 non-finite channel (5)",)
+
+
+def test_automatic_regions_follow_a_corrected_geometry_but_an_operators_stay(scan, out):
+    turned = DIRECT | {"array.shape": "ring", "array.radius_mm": 8, "array.start_deg": 180}
+    wrong, right = (pa_tui.process(scan, out, settings).metrics for settings in (turned, DIRECT))
+    assert wrong["regions"] != right["regions"]
+    assert right["cnr"]["ubp"] == pytest.approx(wrong["cnr"]["ubp"], rel=0.1)
+    with edit_notes(scan_folder(out, scan)) as notes:
+        notes.regions = replace(notes.regions, signal=(0, 1e-3, -1e-3, 0))
+    assert pa_tui.process(scan, out, turned).metrics["regions"]["signal"] == [0, 1e-3, -1e-3, 0]
 
 
 def test_frames_at_successive_heights_become_one_volume_with_projections(tmp_path, out):

@@ -9,6 +9,7 @@ from typer.testing import CliRunner
 
 from pa_tui import device
 from pa_tui.cli import app
+from tests.acquisition import writers
 from tests.scenes import write_point
 
 
@@ -31,7 +32,7 @@ def test_a_bad_scan_fails_alone_and_only_json_is_on_standard_output(tmp_path):
         < lines["done"]["seconds"]["backproject"]
     )
     assert lines["failed"]["result"] is None
-    assert "cut" in lines["failed"]["error"]
+    assert "truncated: 5,000 of" in lines["failed"]["error"]
     assert "\x1b" not in done.stderr + done.stdout
 
 
@@ -39,6 +40,8 @@ def test_a_bad_scan_fails_alone_and_only_json_is_on_standard_output(tmp_path):
     ("arguments", "named"),
     [
         ("--set zs_a2a.subst=3", "zs_a2a.subset"),
+        ("--set metrics.signal.delay_us=3", "Put delay_us under [signal]"),
+        ("--set zs_a2a.subset=140%", "140%"),
         ("--method sharpen", "method"),
         ("--sweep 12,lots", "lots"),
         ("--reference gone.h5", "gone.h5"),
@@ -49,6 +52,15 @@ def test_wrong_settings_exit_with_2_before_any_work(tmp_path, arguments, named):
     done = run(tmp_path, "process", "a.hdf5", *arguments.split())
     assert (done.returncode, done.stdout) == (2, "")
     assert named in done.stderr
+
+
+def test_an_ithera_file_stands_for_its_folder_and_ignored_names_are_left_out(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    folder = writers.ithera(tmp_path / "Scan_1")
+    (tmp_path / "Laser_LOG.txt").write_text("warm-up done")
+    arguments = ["process", ".", "Scan_1/Scan_1.msot", "--json", "--method", "ubp", "--set", "input.ignore=*_log.txt"]
+    done = CliRunner().invoke(app, arguments)
+    assert (done.exit_code, [json.loads(line)["source"] for line in done.stdout.splitlines()]) == (0, [str(folder)])
 
 
 def test_a_sweep_makes_a_run_for_each_size(tmp_path, monkeypatch):

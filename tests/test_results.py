@@ -1,3 +1,4 @@
+import csv
 import errno
 import os
 import resource
@@ -12,9 +13,10 @@ import pytest
 import pa_tui
 from pa_tui.config import load_settings
 from pa_tui.errors import ResultError
+from pa_tui.export import export_table
 from pa_tui.results import Result, edit_notes, read_notes, remove_leftovers, scan_folder, settings_digest
 from pa_tui.results.folders import partial_file
-from tests.scenes import brightest_mm, write_point
+from tests.scenes import brightest_mm, point, ring_traces, write_point
 
 STORED = Path(__file__).parent / "stored" / "result-v1"
 
@@ -66,6 +68,22 @@ def test_a_disk_that_fills_mid_write_is_a_plain_error_and_leaves_nothing(tmp_pat
     assert pa_tui.process(scan, out, {"method": "ubp"}).volume("ubp").any()
 
 
+@pytest.mark.parametrize(
+    ("asked", "named"), [(("direct", "xy"), '"ubp"'), (("ubp", "zx"), "xz"), (("ubp", "xy", 4), "only 1 frames")]
+)
+def test_asking_for_what_a_result_lacks_says_what_it_has(asked, named):
+    with pytest.raises(ResultError, match=named):
+        Result(STORED / "run-001-zs-a2a.h5").projection(*asked)
+
+
+def test_the_table_marks_runs_of_data_that_were_replaced(tmp_path):
+    scan, out = tmp_path / "a.hdf5", tmp_path / "out"
+    for x_mm in (0.1, 0.5, 0.5):
+        pa_tui.process(write_point(scan, ring_traces(point(x_mm, 0))), out, {"method": "ubp"})
+    rows = csv.DictReader(export_table(out, tmp_path / "runs.csv").read_text("utf-8-sig").splitlines())
+    assert [row["superseded"] for row in rows] == ["1", "0", "0"]
+
+
 def test_equal_names_in_different_folders_do_not_collide(tmp_path):
     assert scan_folder(tmp_path, Path("/a/scan.h5")) != scan_folder(tmp_path, Path("/b/scan.h5"))
 
@@ -103,7 +121,9 @@ def test_only_settings_that_shape_the_image_change_the_digest():
     def digest(**changes):
         return settings_digest(load_settings(None, {key.replace("__", "."): value for key, value in changes.items()}))
 
-    assert digest() == digest(device="cpu", metrics__self_check=0, pat_adn__checkpoint="x", zs_a2a__subset=0.78)
+    assert digest() == digest(
+        device="cpu", input__ignore="x", metrics__self_check=0, pat_adn__checkpoint="x", zs_a2a__subset=0.78
+    )
     assert (
         len({digest(), digest(seed=1), digest(zs_a2a__subset=9), digest(grid__spacing_mm=1), digest(method="ubp")}) == 5
     )

@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Iterator
+from fnmatch import fnmatchcase
 from pathlib import Path
 
 from pa_tui.config import METHODS, Settings, settings_for_scan
@@ -10,7 +11,7 @@ from pa_tui.config import METHODS, Settings, settings_for_scan
 TEXT_SUFFIXES = {".txt", ".csv", ".tsv", ".asc"}
 SUFFIXES = {".hdf5", ".h5", ".hdf", ".mat", ".npy", ".npz", ".dat", ".bin", ".raw", *TEXT_SUFFIXES}
 TEMPORARY = re.compile(r"^[.~]|~$|\.(tmp|temp|part|partial|filepart|crdownload|swp)(\.\w+)?$", re.IGNORECASE)
-NOT_DATA = re.compile(rf"run-\d{{3,}}-({'|'.join(METHODS)})\.h5|(readme|licen[cs]e|notes?)\.txt", re.IGNORECASE)
+NOT_DATA = re.compile(rf"run-\d{{3,}}-({'|'.join(METHODS)})\.h5|(readme|licen[cs]e|notes?|log)\.txt", re.IGNORECASE)
 TIMED = re.compile(r"\D*\d\d?_\d\d?_\d\d?_\d{1,3}_(\d+)")  # data_23_59_59_900_17: name order would break at midnight
 SKIPPED_FOLDERS = {"recons", "__macosx", "$recycle.bin", "system volume information", "@eadir"}
 
@@ -29,11 +30,16 @@ def is_scan(path: Path, settings: Settings) -> bool:
     return path.is_file() and _is_scan_file(path, settings, _coordinate_files(settings))
 
 
+def scan_path(path: Path, settings: Settings) -> Path:
+    """A file of an iThera scan stands for its folder."""
+    in_ithera = path.suffix.lower() in (".msot", ".bin") and is_ithera(path.parent, settings)
+    return path.absolute().parent if in_ithera else path
+
+
 def find_scans(path: Path, settings: Settings) -> Iterator[Path]:
     """The file itself, whatever its name, or every scan under a folder, in natural order."""
     if not path.is_dir():
-        in_ithera = path.suffix.lower() in (".msot", ".bin") and is_ithera(path.parent, settings)
-        yield path.absolute().parent if in_ithera else path
+        yield scan_path(path, settings)
         return
     results = settings.output.folder and settings.output.folder.resolve()
     coordinates, seen, pending = _coordinate_files(settings), set(), [path]
@@ -92,6 +98,8 @@ def _is_scan_folder(folder: Path, entries: list[os.DirEntry[str]], settings: Set
 
 def _is_scan_file(path: Path, settings: Settings, coordinates: set[Path]) -> bool:
     if NOT_DATA.fullmatch(path.name) or any(path.name == file.name and path.resolve() == file for file in coordinates):
+        return False
+    if any(fnmatchcase(path.name.lower(), pattern.lower()) for pattern in settings.input.ignore):
         return False
     suffix = path.suffix.lower()
     return suffix in SUFFIXES or any(

@@ -99,7 +99,7 @@ def _axes(recording: Recording, settings: Settings, listed: np.ndarray | None, a
         count = len(settings.input.channel_map)
     axes, account.origins["axes"] = name_axes(recording, settings.input.axes, count)
     if account.origins["axes"] == Origin.ASSUMED:
-        account.flags.append("the longest axis is assumed to be time")
+        account.flags.append("the longest axis is assumed to be time; input.axes confirms it")
     elif recording.axes and account.origins["axes"] == Origin.SETTING:
         pairs = zip(axes, recording.axes, recording.data.shape, strict=True)
         if any(ours != theirs and length > 1 for ours, theirs, length in pairs):
@@ -116,7 +116,10 @@ def _require_basics(recording: Recording, settings: Settings) -> None:
         missing["geometry"] = "array.shape with array.radius_mm or array.pitch_mm, or array.positions with array.unit"
     if missing:
         shape = " x ".join(map(str, recording.data.listed_shape))
-        raise ScanError(f"no {' and no '.join(missing)} for its {shape} values. Set {'; and '.join(missing.values())}.")
+        raise ScanError(
+            f"no {' and no '.join(missing)} for its {shape} values. Set {'; and '.join(missing.values())}. "
+            "They go in config.toml (`pa-tui init` writes one), under a profile if other kinds of scan share it."
+        )
 
 
 def _mapped_channels(given: InputSettings, recorded: int) -> np.ndarray:

@@ -1,6 +1,7 @@
 """What a reader returns: an array still in its file, and the facts that the file states about it."""
 
 import csv
+import re
 import struct
 import weakref
 import zipfile
@@ -184,5 +185,7 @@ def reading(path: Path, damage: tuple[type[Exception], ...] = DAMAGE) -> Iterato
     except PermissionError:
         raise ScanError(f"{path.name}: permission denied. Make it readable to this account.") from None
     except damage as error:
-        cause = "truncated" if "truncated" in str(error) else "damaged or unfinished"
-        raise IncompleteScanError(f"{path.name}: {cause} ({error}). Wait for it, or copy it again.") from error
+        cause = f"{'truncated' if 'truncated' in str(error) else 'damaged or unfinished'} ({error})"
+        if sizes := re.search(r"\beof = (\d+).*stored_eof = (\d+)", str(error)):  # HDF5's wording
+            cause = f"truncated: {int(sizes[1]):,} of {int(sizes[2]):,} bytes"
+        raise IncompleteScanError(f"{path.name}: {cause}. Wait for it, or copy it again.") from error

@@ -83,8 +83,9 @@ def _panel(points: np.ndarray, edges: np.ndarray, view: tuple[int, int]) -> list
     canvas[near[1] : far[1] + 1, near[0] : far[0] + 1] = "."
     canvas[cells[:, 1], cells[:, 0]] = "o"
     canvas[cells[0, 1], cells[0, 0]] = "0"
-    title = f"{'xyz'[view[0]]} right, {'xyz'[view[1]]} up: {extents[0] * 1e3:.3g} x {extents[1] * 1e3:.3g} mm"
-    return [title, *("".join(row) for row in canvas[::-1])]
+    direction, rows = ("z down", canvas) if view[1] == 2 else ("y up", canvas[::-1])  # as in the viewer
+    title = f"{'xyz'[view[0]]} right, {direction}: {extents[0] * 1e3:.3g} x {extents[1] * 1e3:.3g} mm"
+    return [title, *("".join(row) for row in rows)]
 
 
 def _fov_mm(grid: Grid) -> list[float]:

@@ -36,7 +36,8 @@ def read_table(path: Path) -> tuple[np.ndarray, list[str]]:
     if not kinds:
         words = ((row.line, cell) for row in rows for cell in _cells(row.text, separator) if _numbers([cell]) is None)
         example = next((f" (line {line} has {cell[:20]!a})" for line, cell in words), "")
-        raise ScanError(f"it has no rows of plain numbers{example}. If it is binary, set input.dtype and input.axes.")
+        remedy = "If it is binary, set input.dtype and input.axes; if it is no scan, add it to input.ignore"
+        raise ScanError(f"it has no rows of plain numbers{example}. {remedy}.")
     width, labelled = max(kinds, key=lambda kind: (kinds[kind] * kind[0], not kind[1]))
     body = [row for row in rows if row.values is not None and (len(row.values), row.labelled) == (width, labelled)]
     members, headers = {row.line for row in body}, []

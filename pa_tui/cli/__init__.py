@@ -1,9 +1,11 @@
 """The `pa-tui` command. Heavy libraries are imported inside each command, so that the light ones start at once."""
 
 import sys
+from typing import Annotated
 
 import typer
 
+import pa_tui
 from pa_tui.cli.demo import demo
 from pa_tui.cli.engine import serve, status, stop, watch
 from pa_tui.cli.export import export
@@ -19,12 +21,18 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"]},
 )
 
 
 @app.callback(invoke_without_command=True)
-def _commands(context: typer.Context) -> None:
+def _commands(
+    context: typer.Context, version: Annotated[bool, typer.Option("--version", help="Print the version.")] = False
+) -> None:
     """With no command, watch the configured folder."""
+    if version:
+        typer.echo(f"pa-tui {pa_tui.__version__}")
+        raise typer.Exit
     if context.invoked_subcommand is None:
         watch()
 

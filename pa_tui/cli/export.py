@@ -17,7 +17,7 @@ SPELLINGS = {"nii": "nifti", "tif": "tiff"}
 
 
 def export(
-    paths: Annotated[list[Path], typer.Argument(metavar="PATH...", help="Result files, or results folders.")],
+    paths: Annotated[list[Path], typer.Argument(metavar="PATH", help="Result files, or results folders.")],
     formats: Annotated[
         list[str] | None,
         typer.Option("--format", metavar="NAME", help="png, nifti, tiff, mat or csv. Repeatable. Default: all."),

@@ -72,7 +72,7 @@ def _understand(source: Path, settings: "Settings") -> tuple[dict[str, Any], lis
 
 
 def init(
-    sample: Annotated[Path | None, typer.Argument(metavar="[SCAN]", help="A scan to shape the settings by.")] = None,
+    sample: Annotated[Path | None, typer.Argument(metavar="SCAN", help="A scan to shape the settings by.")] = None,
     config: Annotated[Path, typer.Option("--config", metavar="FILE", help="The file to write.")] = Path("config.toml"),
     assignments: SetOption = None,
     out: OutOption = None,
@@ -94,6 +94,9 @@ def init(
     config.parent.mkdir(parents=True, exist_ok=True)
     config.write_text(render_config(chosen, remarks, preface), "utf-8")
     typer.echo(printable(f"Wrote {config}. {preface}".strip()))
+    if general := [key for key in chosen if key.startswith(("input.", "array.", "signal.", "grid."))]:
+        advice = "If other kinds of scan share the folder, move them into a profile, as the file's end shows."
+        typer.echo(f"These override what every scan says about itself: {', '.join(general)}. {advice}")
 
 
 def _remarks(sample: Path, settings: "Settings") -> tuple[dict[str, tuple[Any, str]], str]:

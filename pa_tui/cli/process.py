@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 
 def process(
-    paths: Annotated[list[Path], typer.Argument(metavar="PATH...", help="Scans, or folders that hold scans.")],
+    paths: Annotated[list[Path], typer.Argument(metavar="PATH", help="Scans, or folders that hold scans.")],
     config: ConfigOption = None,
     assignments: SetOption = None,
     out: OutOption = None,
@@ -91,9 +91,7 @@ def _find(paths: list[Path], settings: "Settings") -> list[Path]:
     sources: dict[Path, None] = {}
     reference = settings.metrics.reference and settings.metrics.reference.resolve()
     for path in paths:
-        found = (
-            [scan for scan in find_scans(path, settings) if scan.resolve() != reference] if path.is_dir() else [path]
-        )
+        found = [scan for scan in find_scans(path, settings) if scan == path or scan.resolve() != reference]
         if not found:
             raise SettingsError(f"{path} holds no scans. Name the files, or see docs/formats.md for what is read.")
         sources |= dict.fromkeys(scan.absolute() for scan in found)

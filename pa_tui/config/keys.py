@@ -40,6 +40,10 @@ def known_key(typed: str, *extra: str) -> str:
         return key
     if inside := [known for known in keys if known.startswith(f"{key}.")]:
         raise SettingsError(f"{typed} is a table of settings. Set one of its keys, such as {inside[0]}.")
+    if whole := next((known for known in keys if key.endswith(f".{known}")), None):
+        table, _, name = whole.rpartition(".")
+        place = f"under [{table}]" if table else "at the top, before any [table]"
+        raise SettingsError(f"{whole} is written inside [{key.removesuffix(f'.{whole}')}]. Put {name} {place}.")
     # A right name under the wrong table is the commonest slip, so names count for more than tables.
     name = key.rpartition(".")[2]
     names = get_close_matches(name, {known.rpartition(".")[2] for known in keys}, 1, 0.85)

@@ -86,9 +86,9 @@ def _read(config: Path) -> dict[str, Any]:
     except OSError as error:
         raise SettingsError(f"{error.strerror}. Check the path, or write one with `pa-tui init`.") from None
     except (ValueError, RecursionError) as error:
-        raise SettingsError(
-            f"not valid TOML: {error}. Text goes in straight quotes, paths take / and decimals take a point."
-        ) from None
+        twice = "twice" in str(error) or "overwrite" in str(error)
+        usual = "Text goes in straight quotes, paths take / and decimals take a point"
+        raise SettingsError(f"not valid TOML: {error}. {'Give each table and key once' if twice else usual}.") from None
 
 
 def _merged(tables: dict[str, Any], changes: Mapping[str, Any], folder: Path, win: bool) -> dict[str, Any]:

@@ -40,6 +40,9 @@ class InputSettings(Section):
     extensions: Annotated[tuple[str, ...], Listed] = Field(
         (), description="File endings that are scans too, beside the usual ones."
     )
+    ignore: Annotated[tuple[str, ...], Listed] = Field(
+        (), description='Names of files that are not scans, such as ["*_log.txt"].'
+    )
     folder_as_scan: bool = Field(False, description="A folder with one file per scan position is one scan.")
     channel_map: tuple[NonNegativeInt, ...] | None = Field(
         None,

@@ -28,6 +28,13 @@ class ZsA2aSettings(Section):
         None, gt=0, le=1e30, examples=[0.02], description="Adam's rate. Unset: the recipe's own."
     )
 
+    @field_validator("subset", mode="before")
+    @classmethod
+    def _percentages(cls, subset: object) -> object:
+        if isinstance(subset, str) and subset.rstrip().endswith("%") and len(sizes := parse_subsets(subset)) == 1:
+            return sizes[0]
+        return subset
+
     @field_validator("subset")
     @classmethod
     def _whole_counts(cls, subset: float) -> float:

@@ -11,6 +11,7 @@ from pa_tui.export.pictures import write_pngs
 from pa_tui.export.volumes import write_mat, write_nifti, write_tiff
 from pa_tui.results import Result, run_files, scan_folder
 from pa_tui.results.folders import run_number
+from pa_tui.results.reader import is_superseded
 
 WRITERS = {"png": write_pngs, "nifti": write_nifti, "tiff": write_tiff, "mat": write_mat}
 IMAGE_FORMATS = tuple(WRITERS)
@@ -24,6 +25,8 @@ def find_runs(path: Path) -> list[Path]:
     if not path.is_dir():
         raise ResultError(f"{path} does not exist. Give a run-*.h5 file or a results folder.")
     runs = [run for folder in (path, *sorted(path.iterdir())) for run in run_files(folder)]
+    if not runs and (beside := Path(f"{path.resolve()}-results")).is_dir():
+        raise ResultError(f"{path} holds no results. Its results folder is {beside}.")
     if not runs:
         raise ResultError(
             f"{path} holds no results. Give a results folder, or run `pa-tui process` on the scans first."
@@ -60,6 +63,7 @@ def _write_record(run: Result, path: Path) -> None:
         "images": {kind: description(run, kind) for kind in run.kinds},
         "frames": run.frames,
         "wavelengths_nm": run.wavelengths_nm,
+        "superseded": is_superseded(run),
         "flags": run.flags,
         "metrics": run.metrics,
         "settings": run.settings,

@@ -10,13 +10,14 @@ from pa_tui.errors import ResultError
 from pa_tui.export.names import claim
 from pa_tui.export.runs import find_runs
 from pa_tui.results import Result, read_notes
+from pa_tui.results.reader import is_superseded
 from pa_tui.text import printable
 
 SCORES = [(score, kind) for score in ("cnr", "psnr", "ssim") for kind in ("ubp", "clean")]
 COLUMNS = (
     *("scan", "run", "created", "method", "subset", "detectors", "speed_of_sound"),
     *(f"{score}_{kind}" for score, kind in SCORES),
-    *("reference", "seconds", "keeper", "rejected", "note", "flags", "source", "result", "error"),
+    *("reference", "seconds", "keeper", "superseded", "rejected", "note", "flags", "source", "result", "error"),
 )
 FORMULA_STARTS = "=+-@＝＋－＠"
 
@@ -52,6 +53,7 @@ def _row(path: Path) -> dict[str, Any]:
             "speed_of_sound": run.settings["signal"]["speed_of_sound"],
             "seconds": run.seconds.get("total"),
             "flags": " | ".join(run.flags),
+            "superseded": int(is_superseded(run)),
             "source": str(run.source),
             **_scores(run.metrics),
         }

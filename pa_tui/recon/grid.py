@@ -11,7 +11,7 @@ VIEWS = {"xy": 0, "xz": 1, "yz": 2}
 """Each view's name gives its columns, then its rows; the number is the (z, y, x) axis that it looks along."""
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Grid:
     """Voxel centres, ascending. They are evenly spaced, except that stacked frames keep their own z."""
 
@@ -25,6 +25,9 @@ class Grid:
         counts = voxel_counts(fov, spacing)
         centres = [(low + high) / 2 for low, high in zip(fov[::2], fov[1::2], strict=True)]
         return cls(*(c + (np.arange(n) - (n - 1) / 2) * spacing for c, n in zip(centres, counts, strict=True)))
+
+    def __repr__(self) -> str:
+        return f"<Grid of {len(self.x)} x {len(self.y)} x {len(self.z)} voxels, {self.spacing * 1e3:.3g} mm>"
 
     @property
     def axes(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

@@ -22,8 +22,16 @@ class Notes(BaseModel):
     rejected: bool = False
     keeper: str | None = None  # a run's file name
     regions: Regions | None = None
+    automatic_regions: tuple[str, Regions] | None = None  # the placement that they were chosen for, and the choice
     speed_of_sound: float | None = None  # accepted for this scan
     self_checks: dict[str, dict[str, Any]] = {}  # by the run's file name
+
+    def settle_regions(self, placement: str, view: str, fresh: Regions) -> Regions:
+        """Keep the scan's regions, unless nobody chose them and corrected settings have since moved the object."""
+        basis, chosen = self.automatic_regions or (placement, None)
+        if self.regions is None or self.regions.view != view or (self.regions == chosen and basis != placement):
+            self.regions, self.automatic_regions = fresh, (placement, fresh)
+        return self.regions
 
 
 def read_notes(folder: Path) -> Notes:

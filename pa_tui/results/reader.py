@@ -3,7 +3,7 @@
 import json
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +12,7 @@ import numpy as np
 
 from pa_tui.errors import ResultError
 from pa_tui.recon.grid import VIEWS, Grid
+from pa_tui.results.folders import run_files
 
 FORMAT, FORMAT_VERSION = "pa-tui-result", 1
 KINDS = ("ubp", "clean")
@@ -25,6 +26,8 @@ class Result:
 
     def __init__(self, path: str | os.PathLike[str]) -> None:
         self.path = Path(path)
+        if self.path.is_dir():
+            raise ResultError(f"{self.path} is a folder. Give one of the run-*.h5 files in it, or in its subfolders.")
         with self._open() as file:
             attrs = dict(file.attrs)
             if attrs.get("format") != FORMAT:
@@ -54,23 +57,32 @@ class Result:
 
     def projection(self, kind: str, view: str, frame: int = 0, wavelength: int = 0) -> np.ndarray:
         """The maximum along the line of sight; for a plane, the plane itself."""
+        axis = _axis(view)
         if self.grid.is_plane:
-            return self.volume(kind, frame, wavelength).max(VIEWS[view])
-        return self._read(f"projections/{kind}/{view}", (frame, wavelength))
+            return self.volume(kind, frame, wavelength).max(axis)
+        return self._read(kind, (frame, wavelength), view)
 
     def slice(self, kind: str, view: str, index: int, frame: int = 0, wavelength: int = 0) -> np.ndarray:
-        return self._read(kind, (frame, wavelength, *[np.s_[:]] * VIEWS[view], index))
+        return self._read(kind, (frame, wavelength, *[np.s_[:]] * _axis(view), index))
 
     def volume(self, kind: str, frame: int = 0, wavelength: int = 0) -> np.ndarray:
         """(z, y, x)."""
         return self._read(kind, (frame, wavelength))
 
-    def _read(self, name: str, where: tuple[Any, ...]) -> np.ndarray:
+    def _read(self, kind: str, where: tuple[Any, ...], view: str = "") -> np.ndarray:
+        if kind not in KINDS:
+            raise ResultError(f'There is no image "{kind}". Ask for "ubp" (the direct one) or "clean".')
+        name = f"projections/{kind}/{view}" if view else kind
         with self._open() as file:
             if name not in file:
                 cause = "only its projections were cleaned" if name in self.kinds else f"its method is {self.method}"
                 raise ResultError(f"{self.path} holds no /{name}: {cause}. Reprocess the scan to get one.")
-            return file[name][where]
+            try:
+                return file[name][where]
+            except IndexError:
+                frames, wavelengths, *sizes = file[name].shape
+                held = f"{frames} frames and {wavelengths} wavelengths of {' x '.join(map(str, sizes))}"
+                raise ResultError(f"{self.path} holds only {held}, counted from 0.") from None
 
     @contextmanager
     def _open(self) -> Iterator[h5py.File]:
@@ -80,3 +92,18 @@ class Result:
         except (OSError, KeyError, json.JSONDecodeError) as error:
             cause = os.strerror(error.errno) if isinstance(error, OSError) and error.errno else error
             raise ResultError(f"{self.path} cannot be read ({cause}). Restore it, or reprocess the scan.") from None
+
+
+def _axis(view: str) -> int:
+    if view not in VIEWS:
+        raise ResultError(f'There is no view "{view}". Ask for one of {", ".join(VIEWS)}.')
+    return VIEWS[view]
+
+
+def is_superseded(run: Result) -> bool:
+    """Whether the scan's data were replaced after this run, as its latest readable run shows."""
+    for path in reversed(run_files(run.path.parent)):
+        with suppress(ResultError):
+            latest = Result(path)
+            return latest.source == run.source and latest.fingerprint != run.fingerprint
+    return False

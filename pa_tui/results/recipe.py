@@ -7,13 +7,15 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from pa_tui.config import Settings, override, settings_for_scan
+from pa_tui.config.scan import InputSettings
 from pa_tui.results.folders import scan_folder
 from pa_tui.results.notes import read_notes
 
 if TYPE_CHECKING:
     from pa_tui.acquisition import Acquisition
 
-SCAN_TABLES = ("input", "array", "signal", "grid")
+INPUT_KEYS = set(InputSettings.model_fields) - {"extensions", "ignore"}  # those two only choose the files
+SCAN_KEYS = {"input": INPUT_KEYS, "array": True, "signal": True, "grid": True}
 METHOD_KEYS: dict[str, dict[str, Any]] = {
     "ubp": {},
     "zs-a2a": {"seed": True, "zs_a2a": True},
@@ -33,13 +35,23 @@ def resolve_settings(
 
 def settings_digest(settings: Settings) -> str:
     """A hash of the settings that shape the images. Defaults are left out, so a new setting outdates nothing."""
-    keys = dict.fromkeys(SCAN_TABLES, True) | METHOD_KEYS[settings.method]
+    return _digest(settings, SCAN_KEYS | METHOD_KEYS[settings.method], settings.method)
+
+
+def placement_digest(settings: Settings) -> str:
+    """A hash of the settings that decide where the object lies in the image."""
+    signal = {"sampling_rate_mhz", "delay_us", "polarity"}
+    order = INPUT_KEYS - {"keep_every", "drop_channels", "average_frames"}
+    return _digest(settings, {"input": order, "array": True, "signal": signal, "grid": {"fov_mm"}}, "placement")
+
+
+def _digest(settings: Settings, keys: dict[str, Any], purpose: str) -> str:
     chosen = {
         key: value
         for key, value in settings.model_dump(mode="json", include=keys, exclude_defaults=True).items()
         if value
     }
-    return hashlib.sha256(json.dumps([settings.method, chosen], sort_keys=True).encode()).hexdigest()[:16]
+    return hashlib.sha256(json.dumps([purpose, chosen], sort_keys=True).encode()).hexdigest()[:16]
 
 
 def describe_settings(settings: Settings, acquisition: "Acquisition") -> dict[str, Any]:

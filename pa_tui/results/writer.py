@@ -4,7 +4,7 @@ import errno
 import json
 import os
 import shutil
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
@@ -14,10 +14,9 @@ import h5py
 import numpy as np
 
 from pa_tui.acquisition import Acquisition
-from pa_tui.metrics.contrast import Regions
 from pa_tui.recon.grid import VIEWS
 from pa_tui.results.folders import partial_file, publish, run_files, run_number, scan_folder
-from pa_tui.results.notes import edit_notes
+from pa_tui.results.notes import Notes, edit_notes
 from pa_tui.results.picture import projections_picture
 from pa_tui.results.reader import FORMAT, FORMAT_VERSION
 from pa_tui.results.sink import Sink
@@ -75,7 +74,7 @@ class RunWriter:
         details: Mapping[str, Any],
         arrays: Mapping[str, np.ndarray],
         losses: Mapping[str, Sequence[float]],
-        regions: Regions,
+        amend_notes: Callable[[Notes], object],
     ) -> Path:
         """Close the file and give it the scan's next run number."""
         file = self._file
@@ -103,7 +102,7 @@ class RunWriter:
         picture = projections_picture(self.first, self.grid, settings["method"], printable(self._source.name))
         folder = scan_folder(out, self._source)
         with edit_notes(folder) as notes:
-            notes.regions = notes.regions or regions
+            amend_notes(notes)
         with edit_notes(folder) as notes, partial_file(out) as drawn:
             # The notes may still speak of a run that was deleted; its number is not given out again.
             names = [*(path.name for path in run_files(folder)), *notes.self_checks, notes.keeper or ""]

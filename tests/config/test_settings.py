@@ -92,7 +92,7 @@ def test_the_file_as_windows_saves_it_or_people_type_it(config, saved):
         ("[signal]\nsped_of_sound = 1", r"mean signal\.speed_of_sound\?"),
         ("[signal]\nsampling_rate = 1", r"mean signal\.sampling_rate_mhz\?"),
         ("[singal]\nfilter = 'ubp'", r"mean signal\.filter\?"),
-        ("[grid]\nmethod = 'ubp'", r"mean method\?"),
+        ("[grid]\nmethod = 'ubp'", "Put method at the top"),
         ("speed_of_sound = 1", r"mean signal\.speed_of_sound\?"),
         ("signal = 1", "table of settings"),
         ("[profiles.a]\nmatch = '*'\narray.radius = 1", r"profile a: .*mean array\.radius_mm\?"),

@@ -29,6 +29,8 @@ def read_header(path: Path, settings: Settings) -> Recording:
         from pa_tui.acquisition.readers import ipasc, kwave, patato, simpa
 
         with open_hdf5(path) as file:
+            if "ubp" in file and "format_version" in file.attrs:
+                raise ScanError("it is a pa-tui result, not a scan. `pa-tui export` and `pa_tui.Result` open it.")
             for reader in (ipasc, patato, kwave, simpa):
                 if reader.recognises(file):
                     return reader.read(path, file)
