@@ -32,7 +32,7 @@ def direct(desk: Desk, turn: int = 0) -> Exhibit:
     shown, run = desk.shown, desk.run
     if shown is None or (cut := shown.cut(desk.viewing, turn)) is None:
         return _absent(desk, "Direct")
-    borrowed = f" of run {desk.number(shown.run)}" if run and shown.run.id != run.id else ""
+    borrowed = f" of {words.run_name(shown.run)}" if run and shown.run.id != run.id else ""
     title = f"Direct UBP{borrowed} · {describe_cut(shown, cut)}"
     return exhibit(title, shown, "ubp", cut, desk.viewing, remark=describe_frame(shown, cut))
 
@@ -121,13 +121,18 @@ def _absent(desk: Desk, title: str) -> Exhibit:
     state = run.state if run else scan.state
     detail = (run and (run.error or desk.images(run).error)) or scan.detail
     if state is State.FAILED or (run and run.result and desk.images(run).error):
-        remedy = "i shows the log, and T tries again." if state is State.FAILED else ""
+        remedy = _after_failure(desk) if state is State.FAILED else ""
         return Exhibit("Failed", f"{words.paragraphs(detail)}\n\n{remedy}", style=BAD)
     if run and state is State.RUNNING:
         return Exhibit(title, f"{words.STAGES.get(run.stage, 'starting').capitalize()}…")
     if state is State.DONE:
         return Exhibit(title, "This run cleaned nothing. m picks a method.")
     return Exhibit(title, f"{WAITING_FOR.get(state, '')}\n\n{words.paragraphs(detail)}".strip())
+
+
+def _after_failure(desk: Desk) -> str:
+    keys = "T tries again, and R with other settings. i shows the log."
+    return f"{keys}\n{words.paragraphs(f'Settings: {desk.status.config}')}" if desk.status.config else keys
 
 
 def _probed(desk: Desk, scan: Scan, layer: Layer) -> Exhibit:

@@ -56,6 +56,7 @@ _PLAIN = {
     "x": "✗×",
     "~": "…",
     "u": "µ",
+    '"': "✎",
     " ": "▀▄▔▁▂▃▅▆▇▉▋▍",
 }
 _ASCII = {symbol: plain for plain, symbols in _PLAIN.items() for symbol in symbols}

@@ -1,15 +1,29 @@
 """The words and figures that several panels share."""
 
+import json
+import shlex
+from collections.abc import Mapping, Sequence
+from typing import Any
+
 from rich.cells import cell_len
 from rich.text import Text
 
+from pa_tui.config import parse_assignments
 from pa_tui.curves import number
-from pa_tui.engine.model import Run, State
+from pa_tui.engine.model import Run, State, Status
+from pa_tui.results.folders import run_number
 from pa_tui.text import printable
 from pa_tui.ui.look import BAD, BUSY, GOOD, KEY, MUTED, WARNING
 from pa_tui.ui.state.desk import SUBSET_METHODS
+from pa_tui.ui.state.recipes import SPEED
 
 METHOD_NAMES = {"ubp": "UBP", "zs-a2a": "ZS-A2A", "pat-adn": "PAT-ADN", "peel": "Peel"}
+METHOD_ADVICE = {
+    "zs-a2a": "Learns the artifacts from this scan alone. The safe choice.",
+    "peel": "Also brings back faint vessels that streaks bury. Slower.",
+    "pat-adn": "A network trained for one array. On another it can invent anatomy.",
+    "ubp": "The direct image, with no cleaning.",
+}
 STAGES = {
     "read": "reading",
     "filter": "filtering",
@@ -90,6 +104,56 @@ def final_score(run: Run, metric: str) -> float | None:
 
 def subset_text(subset: float) -> str:
     return f"{subset:.0f}" if subset >= 1 else f"{round(subset * 100, 4):g}%"
+
+
+def run_label(run: Run) -> str:
+    """The number in its file's name. That is given as it finishes, so until then it has none."""
+    return str(run_number(run.result.name)) if run.result else "·"
+
+
+def run_name(run: Run) -> str:
+    if run.result:
+        return f"{'superseded ' * run.superseded}run {run_label(run)}"
+    return "the unfinished run" if run.state is State.RUNNING else f"the {run.state.value} run"
+
+
+def scan_names(names: Sequence[str]) -> str:
+    return ", ".join(names[:3]) + (f" and {len(names) - 3} more" if len(names) > 3 else "")
+
+
+def queued(what: str, status: Status) -> str:
+    """It leads with what holds the queue up, since the footer may cut the rest."""
+    if not status.alive:
+        return f"Queued until E starts the engine: {what}."
+    return f"Queued until p resumes: {what}." if status.paused else f"Queued {what}."
+
+
+def assignments(overrides: Mapping[str, Any]) -> str:
+    """As they are typed."""
+
+    def assignment(key: str, value: Any) -> str:
+        bare = f"{key}={value}"
+        if parse_assignments([bare]) == {key: value} and isinstance(value, str):
+            return shlex.quote(bare)
+        text = f"{key}={json.dumps(value, ensure_ascii=False, separators=(',', ':'))}"
+        return shlex.quote(text) if '"' in text else text
+
+    return " ".join(assignment(key, value) for key, value in overrides.items())
+
+
+def difference(values: Mapping[str, Any]) -> str:
+    """Settings, in few cells."""
+
+    def brief(value: Any) -> str:
+        if isinstance(value, list):
+            return ",".join(map(brief, value))
+        return f"{value:g}" if isinstance(value, float) else "unset" if value is None else str(value).rpartition("/")[2]
+
+    parts = (
+        f"{brief(value)} m/s" if key == SPEED else f"{key.rpartition('.')[2]}={brief(value)}"
+        for key, value in values.items()
+    )
+    return printable(" ".join(parts))
 
 
 def run_subset(run: Run) -> str:

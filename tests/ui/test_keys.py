@@ -158,6 +158,9 @@ async def test_run_keys(lab):
         assert user.app.clipboard == str(desk.run.result)
         await user.press("escape", "i")
         assert "tuned.h5, run 4" in user.text and "Result" in user.text
+        await user.press("end")
+        await user.sees("zs_a2a.steps = 6")
+        assert "pat_adn" not in user.text
         await user.press("escape", "t")
         assert "Lowest direct CNR" in user.text
 
@@ -215,8 +218,11 @@ async def test_engine_keys(lab):
 
         lab.stop()
         await user.sees("engine stopped", "Press E", engine_needed=False)
+        await user.press("r")
+        assert "Queued until E starts the engine: old-2.h5" in user.text
         await user.press("E")
         await user.sees("watching", engine_needed=False)
+        await user.finished(2)
         await user.press("q")
         assert user.app.return_code == 0 and desk.client.status().alive
         assert user.unpressed(Console, GROUPS["Engine"]) == []

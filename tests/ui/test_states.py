@@ -96,7 +96,8 @@ async def test_settings_go_to_the_marked_scans_or_to_all_and_can_be_taken_back(l
             await user.select(name)
             await user.press("space")
         await user.press("R")
-        await user.fill(method="ubp", scope="the marked scans")
+        assert "Run settings for marked-1.h5, marked-2.h5" in user.text
+        await user.fill(method="ubp")
         await user.press("enter")
         for scan_id in desk.scans.marked:
             await user.until(lambda scan_id=scan_id: [run.method for run in desk.client.runs(scan_id)][1:] == ["ubp"])
@@ -104,6 +105,7 @@ async def test_settings_go_to_the_marked_scans_or_to_all_and_can_be_taken_back(l
         await user.pilot.click(user.console.scans, offset=(5, 1))
         assert user.scan.name == names[1]
         await user.finished(2)
+        await user.press("escape")
         for speed, defaults in (("1490", {"signal.speed_of_sound": "1490"}), ("", {})):
             await user.press("R")
             await user.fill(method="zs-a2a", scope="all from now on", **{"signal.speed_of_sound": speed})

@@ -30,7 +30,7 @@ def test_runs_outlive_the_terminal(tmp_path):
             write_scan(tmp_path / "hot" / "mouse_01.h5", Scene(array="ring", detectors=64, size=64))
             terminal.wait_for("Direct UBP", "▀", "cleaning")
             terminal.press("[", "[", "r")
-            terminal.wait_for("2 zs-a2a")
+            terminal.wait_for("Queued mouse_01.h5")
             viewer = terminal.pid
         assert len(list(tmp_path.glob("hot-results/*/*.h5"))) < 2
         until(lambda: not is_running(viewer))

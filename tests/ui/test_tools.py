@@ -18,6 +18,7 @@ async def test_a_sweep_of_four_sizes_is_compared(lab):
     async with lab.viewer() as user:
         await user.select("swept.h5")
         await user.press("s", "enter")
+        await user.sees("Queued 4 runs")
         await user.finished(5)
         screen, runs = user.app.screen, user.desk.runs
         assert [run.metrics["subset"] for run in runs[1:]] == [32, 42, 50, 58]
@@ -54,6 +55,11 @@ async def test_focus_finds_the_speed_and_the_operator_accepts_it(lab):
         await user.finished(2)
         assert Result(user.desk.run.result).settings["signal"]["speed_of_sound"] == found
         assert user.desk.runs[0].outdated and user.desk.settings.signal.speed_of_sound is None
+
+        await user.sees(f"2 zs-a2a 50 {found} m/s")
+        await user.press("c")
+        assert "1540 m/s" in user.app.screen.table.plain and f"{found} m/s" in user.app.screen.table.plain
+        await user.press("escape")
 
         await user.press("}", "A")
         await user.until(lambda: user.desk.settings.signal.speed_of_sound == found + 5)

@@ -15,31 +15,39 @@ from pa_tui.ui.state.desk import Desk, NotNow
 
 FORMATS = {"all": "png,nifti,tiff,mat", "PNG": "png", "NIfTI": "nifti", "TIFF": "tiff", "MAT": "mat"}
 THIS, MARKED, TABLE = "this run", "marked scans", "CSV of all runs"
+KEEPERS = "Each gives its keeper, else its latest run; never a superseded one."
 
 
 def export(screen: DeskScreen) -> None:
     desk = screen.desk
     results = Path(desk.status.results or desk.client.place.results)
-    result = desk.run.result if desk.run else None
-    scopes = [*[THIS] * bool(result), *[MARKED] * bool(desk.scans.marked), TABLE]
+    scan, run = desk.scans.selected, desk.run
+    result = run.result if run else None
+    headings = {MARKED: f"Export {words.scan_names(desk.scans.marked_names)}"} if desk.scans.marked else {}
+    if scan and run and result:
+        headings[THIS] = f"Export {words.run_name(run)} of {scan.name}"
+    headings[TABLE] = "Export the table of all runs"
     fields = {
-        "scope": Field("What", choices=scopes, advice="A marked scan gives its keeper, else its latest run."),
+        "scope": Field("What", choices=list(headings), advice={MARKED: KEEPERS}),
         "format": Field("Format", choices=list(FORMATS), advice="NIfTI opens in 3D Slicer, and TIFF stacks in Fiji."),
         "folder": Field("Into", printable(results / "exports"), advice="Nothing there is overwritten."),
     }
 
     def submit(values: dict[str, str]) -> str:
         scope = values["scope"]
-        paths = _keepers(desk) if scope == MARKED else [result if scope == THIS and result else results]
+        paths, left_out = _keepers(desk) if scope == MARKED else ([result if scope == THIS and result else results], [])
         formats = "csv" if scope == TABLE else FORMATS[values["format"]]
         typed = values["folder"] not in ("", fields["folder"].value)
         folder = Path(values["folder"]).expanduser().absolute() if typed else results / "exports"
         if folder.resolve().is_relative_to(desk.client.folder) and not folder.resolve().is_relative_to(results):
             raise NotNow("That is inside the scanner's folder, where an export would be taken for a scan.")
+        if left_out:
+            names, title = printable(words.scan_names(left_out)), "Not exported: no finished run of the current data"
+            screen.notify(names, title=title, severity="warning", markup=False, timeout=20)
         screen.run_worker(_export(screen, paths, formats, folder))
         return "Exporting…"
 
-    screen.open(Form("Export", fields, submit, "export"))
+    screen.open(Form(headings, fields, submit, "export"))
 
 
 def copy_path(screen: DeskScreen) -> None:
@@ -49,14 +57,18 @@ def copy_path(screen: DeskScreen) -> None:
     screen.notify(path, title="Copied", markup=False)
 
 
-def _keepers(desk: Desk) -> list[Path]:
-    paths = []
+def _keepers(desk: Desk) -> tuple[list[Path], list[str]]:
+    """The marked scans' files, and the names of those that have none."""
+    paths, left_out = [], []
     for scan_id in sorted(desk.scans.marked):
-        runs = sorted(desk.client.runs(scan_id), key=lambda run: run.starred)
-        paths += [run.result for run in runs if run.result][-1:]
+        runs = sorted(desk.client.runs(scan_id), key=lambda run: (run.starred, run.created))
+        if current := [run.result for run in runs if run.result and not run.superseded]:
+            paths.append(current[-1])
+        else:
+            left_out.append(desk.scans.by_id[scan_id].name)
     if not paths:
-        raise NotNow("No marked scan has a finished run.")
-    return paths
+        raise NotNow("No marked scan has a finished run of its current data.")
+    return paths, left_out
 
 
 async def _export(screen: DeskScreen, paths: list[Path], formats: str, folder: Path) -> None:

@@ -26,14 +26,13 @@ def step_run(screen: DeskScreen, step: int) -> None:
     desk = screen.desk
     desk.take_scan()
     if run := desk.run:
-        desk.chosen_run = desk.runs[max(0, min(desk.number(run) - 1 + step, len(desk.runs) - 1))].id
+        desk.chosen_run = desk.runs[max(0, min(desk.row(run) + step, len(desk.runs) - 1))].id
         desk.pending = {}
 
 
 def mark(screen: DeskScreen) -> None:
-    scans = screen.desk.scans
-    scans.marked ^= {screen.desk.need_scan().id}
-    scans.move(1)
+    """The cursor stays, since the next run starts from the settings of the scan under it."""
+    screen.desk.scans.marked ^= {screen.desk.take_scan().id}
 
 
 def filter_scans(screen: DeskScreen) -> None:
@@ -75,7 +74,7 @@ def cancel(screen: DeskScreen) -> str:
     run = desk.run
     if run and run.id == desk.chosen_run and run.state in UNFINISHED:
         desk.client.cancel(scan.id, run.id)
-        return f"Cancelled run {desk.number(run)}. T tries again."
+        return "Cancelled the selected run. T tries again."
     desk.client.cancel(scan.id)
     return f"Cancelled the unfinished runs of {scan.name}. T tries again."
 
@@ -87,7 +86,7 @@ def retry(screen: DeskScreen) -> str:
     if not stopped and scan.state is not State.OLD:
         raise NotNow(f"{scan.name} has no failed or cancelled run. r reprocesses it.")
     desk.client.retry(scan.id, desk.chosen_run if any(run.id == desk.chosen_run for run in stopped) else None)
-    return f"Trying {scan.name} again."
+    return words.queued(f"{scan.name} again", desk.status)
 
 
 def move_to_front(screen: DeskScreen) -> str:

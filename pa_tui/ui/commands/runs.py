@@ -11,12 +11,7 @@ from pa_tui.ui.screens.base import DeskScreen
 from pa_tui.ui.state.desk import SUBSET_METHODS, NotNow
 
 SUBSET_STEPS = 20  # of 5% each
-METHOD_OFFERS = (
-    Offer("zs-a2a", "Learns the artifacts from this scan alone. The safe choice."),
-    Offer("peel", "Also brings back faint vessels that streaks bury. Slower."),
-    Offer("pat-adn", "A network trained for one array. On another it can invent anatomy."),
-    Offer("ubp", "The direct image, with no cleaning."),
-)
+METHOD_OFFERS = [Offer(method, advice) for method, advice in words.METHOD_ADVICE.items()]
 
 
 def step_subset(screen: DeskScreen, step: int) -> str:
@@ -38,8 +33,9 @@ def step_subset(screen: DeskScreen, step: int) -> str:
 def reprocess(screen: DeskScreen) -> str:
     desk = screen.desk
     scan = desk.take_scan()
+    recipe = f"{desk.next_method} {words.assignments(desk.next_extras)}".strip()
     desk.start_runs([scan.id], [desk.next_overrides])
-    return f"Reprocessing {scan.name} with {desk.next_method}."
+    return words.queued(f"{scan.name} with {recipe}", desk.status)
 
 
 def pick_method(screen: DeskScreen) -> None:
@@ -82,14 +78,16 @@ def run_settings(screen: DeskScreen) -> None:
 def star(screen: DeskScreen) -> str:
     desk = screen.desk
     run = desk.need_result()
+    if run.superseded and not run.starred:
+        raise NotNow("The scan's data has changed since this run, so it cannot be the keeper.")
     desk.client.star(run.scan_id, None if run.starred else run.result)
-    return "This scan has no keeper now." if run.starred else f"Run {desk.number(run)} is the keeper."
+    return "This scan has no keeper now." if run.starred else f"Run {words.run_label(run)} is the keeper."
 
 
 def details(screen: DeskScreen) -> None:
     desk = screen.desk
     scan = desk.need_scan()
-    heading = f"{scan.name}, run {desk.number(desk.run)}" if desk.run else scan.name
+    heading = f"{scan.name}, {words.run_name(desk.run)}" if desk.run else scan.name
     screen.open(Reader(heading, partial(readers.details, desk, scan)))
 
 

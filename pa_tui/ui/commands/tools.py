@@ -15,13 +15,19 @@ def compare(screen: DeskScreen) -> None:
 
 
 def sweep(screen: DeskScreen) -> None:
-    from pa_tui.ui.dialogs.run_settings import sweep_form
+    from pa_tui.ui.dialogs.run_settings import MARKED, sweep_form
+
+    desk = screen.desk
+    scan = desk.take_scan()
+    form = sweep_form(desk, scan)
 
     def started(message: str | None) -> None:
-        if message:
-            screen.open(Compare(screen.desk))
+        shown = screen
+        if message and (form.inputs["scope"].value != MARKED or scan.id in desk.scans.marked):
+            screen.open(shown := Compare(desk))
+        shown.call_after_refresh(shown.perform, lambda: message)
 
-    screen.app.push_screen(sweep_form(screen.desk, screen.desk.take_scan()), started)
+    screen.app.push_screen(form, started)
 
 
 def focus(screen: DeskScreen, step: int | None = None) -> None:

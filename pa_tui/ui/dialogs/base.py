@@ -6,9 +6,11 @@ from typing import ClassVar
 
 from rich.console import RenderableType
 from rich.text import Text
+from textual import events, on
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 from textual.containers import Horizontal, VerticalScroll
+from textual.message import Message
 from textual.screen import ModalScreen
 from textual.widget import Widget
 from textual.widgets import Input, Label, OptionList, Static
@@ -27,7 +29,6 @@ class Dialog(ModalScreen[str | None]):
 
     def __init__(self, heading: str, hints: list[tuple[str, str]], *children: Widget, scrolls: bool = False) -> None:
         super().__init__()
-        self.heading = heading
         self.box = VerticalScroll(*children, classes="box", can_focus=scrolls)
         self.box.border_title = Text(words.paragraphs(heading))
         self.box.border_subtitle = words.hints(hints, 72)
@@ -45,14 +46,18 @@ class Field:
     label: str
     value: str = ""
     choices: Sequence[str] = ()  # with none, it is typed
-    advice: str = ""
+    advice: str | Mapping[str, str] = ""  # or one for each choice
     placeholder: str = ""
+    appends: bool = False  # typing adds to its value, and does not replace it
 
 
 class Choice(Widget, can_focus=True):
     """One of a few words, all in sight."""
 
     BINDINGS: ClassVar[list[BindingType]] = [Binding("left", "step(-1)"), Binding("right,space", "step(1)")]
+
+    class Changed(Message):
+        pass
 
     def __init__(self, choices: Sequence[str], value: str) -> None:
         super().__init__()
@@ -61,6 +66,7 @@ class Choice(Widget, can_focus=True):
     def action_step(self, step: int) -> None:
         self.value = self.choices[(self.choices.index(self.value) + step) % len(self.choices)]
         self.refresh()
+        self.post_message(self.Changed())
 
     def render(self) -> Text:
         chosen = f"bold {ACCENT}" if self.has_focus else "bold"
@@ -80,18 +86,40 @@ class Form(Dialog):
     ]
 
     def __init__(
-        self, heading: str, fields: Mapping[str, Field], submit: Callable[[dict[str, str]], str | None], verb: str
+        self,
+        heading: str | Mapping[str, str],
+        fields: Mapping[str, Field],
+        submit: Callable[[dict[str, str]], str | None],
+        verb: str,
+        preface: str = "",
     ) -> None:
-        self.fields, self._submit = fields, submit
+        """With a heading for each choice of the "scope" field, it always names what Enter acts on."""
+        self.fields, self._heading, self._submit = fields, heading, submit
         self.inputs = {name: _editor(field) for name, field in fields.items()}
+        self.labels = {name: Label(f"  {field.label}") for name, field in fields.items()}
         self.advice = Static(id="advice", markup=False)
-        rows = [Horizontal(Label(fields[name].label), editor, classes="field") for name, editor in self.inputs.items()]
+        above = [Static(words.paragraphs(preface), id="preface", markup=False)] if preface else []
+        rows = [Horizontal(self.labels[name], editor, classes="field") for name, editor in self.inputs.items()]
         moves = [("up down", "field"), ("left right", "choose")] if len(fields) > 1 else []
-        super().__init__(heading, [*moves, ("enter", verb), ("esc", "cancel")], *rows, self.advice)
+        super().__init__(self.heading, [*moves, ("enter", verb), ("esc", "cancel")], *above, *rows, self.advice)
 
-    def on_descendant_focus(self) -> None:
+    @property
+    def heading(self) -> str:
+        return self._heading if isinstance(self._heading, str) else self._heading[self.inputs["scope"].value]
+
+    @on(events.DescendantFocus)
+    @on(Choice.Changed)
+    def _explain(self) -> None:
+        self.box.border_title = Text(words.paragraphs(self.heading))
         self.advice.remove_class("error")
-        self.advice.update(next((self.fields[name].advice for name, it in self.inputs.items() if it.has_focus), ""))
+        for name, editor in self.inputs.items():
+            field, current = self.fields[name], editor is self.focused
+            self.labels[name].set_class(current, "current").update(f"{'▸' if current else ' '} {field.label}")
+            if current:
+                editor.scroll_end(animate=False, force=True, x_axis=field.appends, y_axis=False)  # to its cursor
+                self.advice.update(
+                    field.advice if isinstance(field.advice, str) else field.advice.get(editor.value, "")
+                )
 
     def action_submit(self) -> None:
         if not self.is_active:
@@ -106,7 +134,9 @@ class Form(Dialog):
 def _editor(field: Field) -> Input | Choice:
     if field.choices:
         return Choice(field.choices, field.value)
-    editor = Input(printable(field.value), field.placeholder, compact=True, max_length=2000)
+    editor = Input(
+        printable(field.value), field.placeholder, compact=True, max_length=2000, select_on_focus=not field.appends
+    )
     editor.cursor_blink = False
     return editor
 

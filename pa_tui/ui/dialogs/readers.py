@@ -1,8 +1,7 @@
 """Help, a run's details, and the day's trend."""
 
 import time
-from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
+from collections.abc import Mapping, Sequence
 
 from rich.console import Group, RenderableType
 from rich.table import Table
@@ -16,6 +15,7 @@ from pa_tui.ui.keys import Action
 from pa_tui.ui.look import BAD, BUSY, KEY, MUTED, WARNING
 from pa_tui.ui.panels import gauges, status
 from pa_tui.ui.state.desk import Desk
+from pa_tui.ui.state.recipes import shaping
 
 HEADING = f"bold {BUSY}"
 CAUTION = (
@@ -60,7 +60,9 @@ def details(desk: Desk, scan: Scan, width: int) -> RenderableType:
             gauges.loss_lines(images.losses, width, 14, desk.viewing.ascii_only)
         )
     if images.result:
-        sections["Settings"] = Text(words.paragraphs("\n".join(_assignments(images.result.settings))))
+        settings = {"method": run.method} | shaping(images.result.settings)
+        lines = (f"{key} = {value}" for key, value in settings.items() if value not in (None, []))
+        sections["Settings"] = Text(words.paragraphs("\n".join(lines)))
     parts = [part for name, text in sections.items() for part in (Text(f"\n{name}", HEADING), text)]
     return Group(_pairs([(Text(name, MUTED), value) for name, value in rows], 9), *parts)
 
@@ -73,12 +75,19 @@ def trend(desk: Desk, day: time.struct_time, height: int, width: int) -> Rendera
         return Text("No scan of that day has a CNR yet.", MUTED)
     scans.sort(key=lambda scan: scan.arrived)
     series = {"direct": [scan.cnr_ubp or 0 for scan in scans], "cleaned": [scan.cnr_clean or 0 for scan in scans]}
-    rows = range(0, len(scans), -(-len(scans) * 10 // max(width, 10)))
-    ticks = {float(row + 1): time.strftime("%H:%M", time.localtime(scans[row].arrived)) for row in rows}
+    ticks = _clock_ticks(scans, "%H:%M", width // 10)
+    if len(set(ticks.values())) < len(ticks):
+        rows = {label: row for row, label in _clock_ticks(scans, "%H:%M:%S", width // 13).items()}
+        ticks = {row: label for label, row in rows.items()}
     chart = plot(series, width, height, log=True, ascii_only=desk.viewing.ascii_only, x_ticks=ticks)
     weakest = min(scans, key=lambda scan: scan.cnr_ubp or 0)
     summary = f"Log scale; rejected scans are left out. Lowest direct CNR: {printable(weakest.name)}"
     return Group(chart, Text(summary, MUTED))
+
+
+def _clock_ticks(scans: Sequence[Scan], style: str, most: int) -> dict[float, str]:
+    rows = range(0, len(scans), -(-len(scans) // max(most, 1)))
+    return {float(row + 1): time.strftime(style, time.localtime(scans[row].arrived)) for row in rows}
 
 
 def _pairs(rows: list[tuple[Text, Text]], first: int) -> Table:
@@ -88,11 +97,3 @@ def _pairs(rows: list[tuple[Text, Text]], first: int) -> Table:
     for row in rows:
         table.add_row(*row)
     return table
-
-
-def _assignments(tables: Mapping[str, Any], prefix: str = "") -> Iterator[str]:
-    for key, value in tables.items():
-        if isinstance(value, dict):
-            yield from _assignments(value, f"{prefix}{key}.")
-        elif value not in (None, []):
-            yield f"{prefix}{key} = {value}"

@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from pa_tui.config import METHODS, override, parse_assignments
+from pa_tui.config.keys import flatten
 from pa_tui.config.zs_a2a import parse_subsets
 from pa_tui.engine.model import Scan
 from pa_tui.errors import SettingsError
@@ -17,6 +18,9 @@ THIS, MARKED, FUTURE = "this scan", "the marked scans", "all from now on"
 SWEEP = "50% 65% 78% 90%"
 MOST_SWEPT = 24
 SUBSET_ADVICE = "Detectors in each subset: a count (640) or a percentage (62%).\nFewer clean harder and erase more."
+OTHER_ADVICE = (
+    "Any of config.toml, as KEY=VALUE: grid.spacing_mm=0.05 seed=3\nDelete one to return it to the configuration."
+)
 UNSET = "as configured"
 PLAIN_FIELDS = {
     "zs_a2a.steps": Field("Training steps", placeholder=UNSET, advice="More steps take longer."),
@@ -34,56 +38,67 @@ PLAIN_FIELDS = {
 def settings_form(desk: Desk, scan: Scan | None) -> Form:
     """With no scan yet, it sets what the first one will get."""
     current = desk.defaults | desk.next_overrides
-    scopes = [*_scopes(desk), FUTURE] if scan else [FUTURE]
+    others = {key: value for key, value in desk.next_extras.items() if key not in PLAIN_FIELDS}
+    headings = {scope: f"Run settings for {names}" for scope, names in _scopes(desk, scan).items()}
+    headings[FUTURE] = f"Run settings for {f'{scan.name} and all later' if scan else 'all'} scans"
     fields = {
         "subset": Field("Subset size", words.subset_text(desk.next_subset), advice=SUBSET_ADVICE),
-        "method": Field("Method", desk.next_method, METHODS, "ubp does no cleaning."),
+        "method": Field("Method", desk.next_method, METHODS, words.METHOD_ADVICE),
         **{key: replace(field, value=str(current.get(key) or "")) for key, field in PLAIN_FIELDS.items()},
-        "other": Field("Other settings", advice="Any of config.toml, as KEY=VALUE: grid.spacing_mm=0.05 seed=3"),
-        "scope": Field("Apply to", choices=scopes, advice=f'"{FUTURE}" covers this scan and every later one.'),
+        "other": Field("Other settings", f"{words.assignments(others)} ".lstrip(), advice=OTHER_ADVICE, appends=True),
+        "scope": Field("Apply to", choices=list(headings), advice=f'"{FUTURE}" covers this scan and every later one.'),
     }
-    opened = {key: field.value or next(iter(field.choices), "") for key, field in fields.items()}
+    inherited = {key: value for key, value in flatten(desk.next_overrides) if key not in others}
+    opened = {key: field.value.strip() or next(iter(field.choices), "") for key, field in fields.items()}
 
     def submit(values: dict[str, str]) -> str:
         """What was left as it stood stays with the configuration, whose profiles may differ by scan."""
         changed = {
             key: None if value in ("", UNSET) else value for key, value in values.items() if value != opened[key]
         }
-        overrides = desk.next_overrides | {key: changed[key] for key in ("method", *PLAIN_FIELDS) if key in changed}
+        overrides = inherited | {key: changed[key] for key in ("method", *PLAIN_FIELDS) if key in changed}
         if "subset" in changed:
             overrides["zs_a2a.subset"] = _subsets(values["subset"], values["scope"], desk, most=1)[0]
-        overrides |= _other_settings(values["other"])
+        overrides |= _other_settings(values["other"]) if "other" in changed else others
         if values["method"] == "pat-adn":
             find_checkpoint(override(desk.settings, overrides))
         if values["scope"] == FUTURE:
-            desk.client.set_defaults(overrides)
+            desk.client.set_defaults(dict.fromkeys(others) | overrides)
         scan_ids = _scan_ids(desk, scan, values["scope"]) if scan else []
         desk.start_runs(scan_ids, [{key: value for key, value in overrides.items() if value is not None}])
-        return "These settings apply from now on." if values["scope"] == FUTURE else _queued(len(scan_ids))
+        return "These settings apply from now on." if values["scope"] == FUTURE else _queued(len(scan_ids), desk)
 
-    return Form(f"Run settings for {scan.name}" if scan else "Run settings", fields, submit, "run")
+    return Form(headings, fields, submit, "run", _origin(desk, scan, others))
 
 
 def sweep_form(desk: Desk, scan: Scan) -> Form:
     method = desk.next_method if desk.next_method in SUBSET_METHODS else SUBSET_METHODS[0]
+    headings = {scope: f"Sweep {names}" for scope, names in _scopes(desk, scan).items()}
+    base = desk.next_overrides
     fields = {
         "sizes": Field("Subset sizes", SWEEP, advice="Counts or percentages. Each is one run, and they are compared."),
-        "method": Field("Method", method, SUBSET_METHODS),
-        "scope": Field("Apply to", choices=_scopes(desk)),
+        "method": Field("Method", method, SUBSET_METHODS, words.METHOD_ADVICE),
+        "scope": Field("Apply to", choices=list(headings)),
     }
 
     def submit(values: dict[str, str]) -> str:
         sizes = _subsets(values["sizes"], values["scope"], desk, MOST_SWEPT)
         scan_ids = _scan_ids(desk, scan, values["scope"])
-        base = desk.next_overrides | {"method": values["method"]}
-        desk.start_runs(scan_ids, [base | {"zs_a2a.subset": size} for size in sizes])
-        return _queued(len(sizes) * len(scan_ids))
+        desk.start_runs(scan_ids, [base | {"method": values["method"], "zs_a2a.subset": size} for size in sizes])
+        return _queued(len(sizes) * len(scan_ids), desk)
 
-    return Form(f"Sweep {scan.name}", fields, submit, "start")
+    return Form(headings, fields, submit, "start", _origin(desk, scan, desk.next_extras))
 
 
-def _queued(runs: int) -> str:
-    return "Queued a run." if runs == 1 else f"Queued {runs} runs."
+def _origin(desk: Desk, scan: Scan | None, inherited: dict[str, Any]) -> str:
+    if scan is None or desk.run is None:
+        return ""
+    origin = f"Starts from the settings of {words.run_name(desk.run)} of {scan.name}"
+    return f"{origin}:\n{words.assignments(inherited)}" if inherited else f"{origin}."
+
+
+def _queued(runs: int, desk: Desk) -> str:
+    return words.queued("a run" if runs == 1 else f"{runs} runs", desk.status)
 
 
 def _subsets(text: str, scope: str, desk: Desk, most: int) -> list[float]:
@@ -95,8 +110,10 @@ def _subsets(text: str, scope: str, desk: Desk, most: int) -> list[float]:
     return sizes
 
 
-def _scopes(desk: Desk) -> list[str]:
-    return [THIS, MARKED] if desk.scans.marked else [THIS]
+def _scopes(desk: Desk, scan: Scan | None) -> dict[str, str]:
+    """Each with the scans that it covers. The first is the default."""
+    marked = {MARKED: words.scan_names(desk.scans.marked_names)} if desk.scans.marked else {}
+    return marked | {THIS: scan.name} if scan else {}
 
 
 def _scan_ids(desk: Desk, scan: Scan, scope: str) -> list[int]:

@@ -3,7 +3,6 @@
 import time
 from collections.abc import Callable
 from functools import lru_cache
-from pathlib import PurePath
 
 from rich.text import Text
 from textual import events
@@ -61,7 +60,7 @@ class ScansPanel(RowsPanel):
 
         def row(index: int) -> Text:
             scan = scans.by_id[scans.order[index]]
-            return _scan_row(scan, scan.id in scans.marked, width - 3)
+            return _scan_row(scan, scans.label(scan), scan.id in scans.marked, width - 3)
 
         return self._rows(row, len(scans.order), scans.cursor, height)
 
@@ -69,27 +68,25 @@ class ScansPanel(RowsPanel):
 class RunsPanel(RowsPanel):
     def _lines(self, width: int, height: int) -> list[Text]:
         desk, scan, run = self.desk, self.desk.scans.selected, self.desk.run
-        title = f"Runs of {words.shorten(_stem(scan), width - 13)}" if scan else "Runs"
+        title = f"Runs of {words.shorten(desk.scans.label(scan), width - 13)}" if scan else "Runs"
         self.title, self.remark = title, _next_run(desk) if scan else ""
         if run is None:
             return []
-        cursor = desk.number(run) - 1
-        return self._rows(lambda row: _run_row(desk.runs[row], row + 1, width - 3), len(desk.runs), cursor, height)
 
+        def row(index: int) -> Text:
+            each = desk.runs[index]
+            return _run_row(each, words.difference(desk.differences.get(each.id, {})), width - 3)
 
-def _stem(scan: Scan) -> str:
-    """A folder's name may end in something like a suffix, so only a short one that starts with a letter goes."""
-    suffix = PurePath(scan.name).suffix
-    return scan.name.removesuffix(suffix) if len(suffix) <= 5 and suffix[1:2].isalpha() else scan.name
+        return self._rows(row, len(desk.runs), desk.row(run), height)
 
 
 @lru_cache(256)
-def _scan_row(scan: Scan, marked: bool, width: int) -> Text:
+def _scan_row(scan: Scan, name: str, marked: bool, width: int) -> Text:
     mark = ("!", f"bold {WARNING}") if scan.flags and scan.state is State.DONE else words.STATE_MARKS[scan.state]
     clock = time.strftime(" %H:%M" if time.time() - scan.arrived < 86400 else " %m-%d", time.localtime(scan.arrived))
     left = Text.assemble(("●", ACCENT) if marked else mark, (clock if width >= 40 else "", MUTED), " ")
-    badges = ("★" if scan.keeper else "") + ("…" if scan.note else "")
-    name, room = _stem(scan), width - left.cell_len - len(badges) - 1
+    badges = ("★" if scan.keeper else "") + ("✎" if scan.note else "")
+    room = width - left.cell_len - len(badges) - 1
     status = _scan_status(scan, room - len(name))
     status.truncate(max(14, room - len(name) - 1), overflow="ellipsis")
     left.append(words.shorten(name, room - status.cell_len), f"strike {MUTED}" if scan.rejected else "")
@@ -104,19 +101,20 @@ def _scan_status(scan: Scan, room: int) -> Text:
         return Text(f"{words.STAGES.get(scan.stage, 'starting')} {scan.fraction:3.0%}", colour)
     if scan.state is not State.DONE:
         return Text("not processed" if scan.state is State.OLD else scan.state.value, colour)
-    if scan.flags:
-        return Text(printable(scan.flags[0]), WARNING)
     if scan.outdated:
-        return Text("outdated", MUTED)
+        return Text("outdated", WARNING)
     known = [cnr for cnr in (scan.cnr_ubp, scan.cnr_clean) if cnr is not None]
-    values = [">999" if cnr > 999 else words.figure(cnr, int(abs(cnr) < 10)) for cnr in known]
-    pair = " → ".join(values)
-    return Text.assemble(("CNR " if len(pair) + 4 <= room else "", MUTED), pair) if values else Text("done", MUTED)
+    pair = " → ".join(words.figure(cnr, int(abs(cnr) < 10)) for cnr in known)
+    if not scan.flags:
+        return Text.assemble(("CNR " if len(pair) + 4 <= room else "", MUTED), pair) if pair else Text("done", MUTED)
+    # A flag that is cut says nothing, and the caption has it whole.
+    labels = (f"{printable(scan.flags[0])}  {pair}".strip(), f"CNR {pair}" if pair else "flagged")
+    return Text(next((label for label in labels if len(label) < room), pair or "flagged"), WARNING)
 
 
-def _run_row(run: Run, number: int, width: int) -> Text:
-    left = Text.assemble((f"{number} ", MUTED), f"{run.method} {words.run_subset(run)}".strip())
-    left.append("★" if run.starred else "", ACCENT)
+def _run_row(run: Run, difference: str, width: int) -> Text:
+    left = Text.assemble((f"{words.run_label(run)} ", MUTED), f"{run.method} {words.run_subset(run)}".strip())
+    left.append("★" if run.starred else "", ACCENT).append(f" {difference}".rstrip(), BUSY)
     return words.spread(left, _run_status(run, width - max(left.cell_len, 13) - 1), width)
 
 
@@ -131,8 +129,9 @@ def _run_status(run: Run, room: int) -> Text:
         return Text(run.state.value, words.STATE_MARKS[run.state][1])
     if run.superseded or run.outdated:
         return Text("superseded" if run.superseded else "outdated", WARNING)
-    seconds = words.duration(run.seconds.get("total", 0))
-    return Text.assemble(("CNR ", MUTED), words.figure(words.final_score(run, "cnr")), (f" {seconds:>6}", MUTED))
+    cnr = Text.assemble(("CNR ", MUTED), words.figure(words.final_score(run, "cnr")))
+    seconds = f" {words.duration(run.seconds.get('total', 0)):>6}"
+    return cnr.append(seconds if cnr.cell_len + len(seconds) <= room else "", MUTED)
 
 
 def _next_run(desk: Desk) -> Text:
@@ -144,4 +143,6 @@ def _next_run(desk: Desk) -> Text:
         if detectors:
             count = desk.settings.zs_a2a.model_copy(update={"subset": subset}).subset_size(detectors)
             label += f" = {count}/{detectors}" if subset < 1 else f"/{detectors}"
+    if extras := desk.next_extras:
+        label += f" +{len(extras)} set"
     return Text.assemble(("r ", KEY), (label, KEY if desk.pending else MUTED))

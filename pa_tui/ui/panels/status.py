@@ -74,9 +74,9 @@ def caption(desk: Desk, console: Console, width: int, height: int) -> list[Text]
         return []
     flags = list(dict.fromkeys([*checkpoint_flags(run), *run.flags] if run else scan.flags))
     if run and run.superseded:
-        flags.append("superseded: the scan's file changed after this run")
+        flags.insert(0, "superseded: the scan's file changed after this run")
     elif run and run.outdated:
-        flags.append("outdated: made under older settings; r reprocesses")
+        flags.insert(0, "outdated: made under older settings; r reprocesses")
     if scan.missing:
         flags.append("no longer in the watched folder")
     lines: list[Text] = []

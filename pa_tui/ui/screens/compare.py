@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from functools import partial
+from typing import Any
 
 from rich.text import Text
 from textual.app import ComposeResult
@@ -32,22 +33,30 @@ class RunTable(RowsPanel):
             return []
         self.title = f"Runs of {words.shorten(scan.name, width // 2)}"
         self.remark = f"*{gauges.reference(run)}" if run.result else ""
-        heading = f"    run  {'method':8}{'subset':>7}" + "".join(f"{name:>10}" for name in FIGURES.values())
-        heading += f"    {CAUTION}" if width > len(heading) + len(CAUTION) + 4 else ""
-        rows = self._rows(self._row, len(desk.runs), desk.number(run) - 1, height - 1)
+        heading = f"   run  {'method':8}{'subset':>6}" + "".join(f"{name:>9}" for name in FIGURES.values())
+        room = width - len(heading) - 2
+        differences = {run_id: words.difference(values) for run_id, values in desk.differences.items()}
+        heading += "  differs in" if any(differences.values()) else ""
+        heading += f"{CAUTION:>{width - len(heading) - 1}}" if width > len(heading) + len(CAUTION) + 4 else ""
+
+        def row(index: int) -> Text:
+            return self._row(desk.runs[index], differences.get(desk.runs[index].id, ""), room)
+
+        rows = self._rows(row, len(desk.runs), desk.row(run), height - 1)
         self._cursor_line += 1
         return [Text(heading, MUTED), *rows]
 
-    def _row(self, index: int) -> Text:
-        run = self.desk.runs[index]
-        row = Text.assemble(("←" if run.id == self.pinned else " ", BUSY), f"{index + 1:4}")
-        row.append("★" if run.starred else " ", ACCENT).append(f" {run.method:8}{words.run_subset(run):>7}")
+    def _row(self, run: Run, difference: str, room: int) -> Text:
+        row = Text.assemble(("←" if run.id == self.pinned else " ", BUSY), f"{words.run_label(run):>3}")
+        row.append("★" if run.starred else " ", ACCENT).append(f" {run.method:8}{words.run_subset(run):>6}")
         if run.state is not State.DONE:
             stage = f"{words.STAGES.get(run.stage, 'starting')} {run.fraction:.0%}"
             label = stage if run.state is State.RUNNING else run.state.value
             return row.append(f"      {label}", words.STATE_MARKS[run.state][1])
-        row.append("".join(f"{words.figure(_value(run, name), 3 if name == 'ssim' else 1):>10}" for name in FIGURES))
-        return row.append("  superseded" if run.superseded else "  outdated" if run.outdated else "", WARNING)
+        row.append("".join(f"{words.figure(_value(run, name), 3 if name == 'ssim' else 1):>9}" for name in FIGURES))
+        stale = Text("superseded" if run.superseded else "outdated" if run.outdated else "", WARNING)
+        width = min(room, len(difference) + bool(difference and stale) + len(stale))
+        return row.append("  ").append(words.spread(Text(difference, BUSY), stale, width))
 
 
 class Compare(DeskScreen):
@@ -64,7 +73,7 @@ class Compare(DeskScreen):
     def pin(self) -> str:
         run = self.desk.need_result()
         self.table.pinned = None if self.table.pinned == run.id else run.id
-        return f"Run {self.desk.number(run)} stays on the left." if self.table.pinned else ""
+        return f"Run {words.run_label(run)} stays on the left." if self.table.pinned else ""
 
     def flip(self) -> None:
         self.charts_instead ^= True
@@ -90,6 +99,9 @@ class Compare(DeskScreen):
         self._charts.display = not tight or self.charts_instead
         self._charts.styles.height = "1fr" if tight else 11
         self.table.styles.height = 3 + max(1, min(len(desk.runs), height // 5))
+        own = words.difference(self._own_settings())
+        for chart in self.charts:
+            chart.remark = f"{'by subset ' * (self.app.size.width >= 120)}at {own}" if own else "by subset size"
         if desk.run is None:
             return
         pinned = next((run for run in desk.runs if run.id == self.table.pinned), None)
@@ -105,7 +117,7 @@ class Compare(DeskScreen):
 
     def _exhibit(self, run: Run) -> Exhibit:
         desk = self.desk
-        images, title = desk.images(run), f"Run {desk.number(run)} {exhibits.method_name(run)}"
+        images, title = desk.images(run), f"{words.run_name(run).capitalize()} {exhibits.method_name(run)}"
         if (cut := images.cut(desk.viewing)) is None:
             return Exhibit(title, words.paragraphs(images.error or run.error) or run.state.value.capitalize())
         title += f" · {exhibits.describe_cut(images, cut)}"
@@ -113,15 +125,26 @@ class Compare(DeskScreen):
             return exhibits.exhibit(title, images, "ubp", cut, desk.viewing, "")
         return exhibits.exhibit(title, images, "clean", cut, desk.viewing, exhibits.caution(run))
 
+    def _alike(self) -> list[Run]:
+        """The runs with the selected one's settings, so that a curve shows the effect of the subset size alone."""
+        differences = self.desk.differences
+        own = self._own_settings().items()
+        return [run for run in self.desk.runs if all(differences.get(run.id, {}).get(k, v) == v for k, v in own)]
+
+    def _own_settings(self) -> dict[str, Any]:
+        """An unfinished run's are not known yet, so the last finished run's stand in."""
+        run, differences = self.desk.run, self.desk.differences
+        return differences.get(run.id, next(reversed(differences.values()), {})) if run else {}
+
     def _chart(self, name: str, width: int, height: int) -> list[Text]:
         """The latest run at each size, for each method."""
         points: dict[str, dict[float, float]] = {}
-        for run in self.desk.runs:
+        for run in self._alike():
             subset, value = run.metrics.get("subset"), _value(run, name)
             if run.method in SUBSET_METHODS and subset and value is not None and not run.superseded:
                 points.setdefault(run.method, {})[subset] = value
         if all(len(sizes) < 2 for sizes in points.values()):
-            return [Text(" Needs two sizes.", MUTED)]
+            return [Text(" Needs two sizes." if points else " No figures.", MUTED)]
         key = points, width, height
         if self._plots.get(name, (None,))[0] != key:
             series = {method: (sorted(at), [at[size] for size in sorted(at)]) for method, at in points.items()}

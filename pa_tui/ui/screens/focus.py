@@ -18,9 +18,9 @@ from pa_tui.ui.screens.base import DeskScreen
 from pa_tui.ui.state.desk import Desk, NotNow
 from pa_tui.ui.state.images import white_of
 from pa_tui.ui.state.probe import Probe
+from pa_tui.ui.state.recipes import SPEED
 from pa_tui.ui.state.viewing import Cut
 
-SPEED = "signal.speed_of_sound"
 STEP = 5  # m/s
 
 
@@ -66,7 +66,8 @@ class Focus(DeskScreen):
             desk.client.set_defaults({SPEED: self.speed})
         desk.pending.pop(SPEED, None)
         desk.start_runs([self.scan.id], [{key: value for key, value in desk.next_overrides.items() if key != SPEED}])
-        self.close(f"{self.speed:.0f} m/s for {'this and all later scans' if for_all else 'this scan'}. Reprocessing.")
+        scope = "this and all later scans" if for_all else "this scan"
+        self.close(f"{self.speed:.0f} m/s for {scope}. {words.queued('a run', desk.status)}")
 
     ACTIONS = (
         Action("Speed", nudge, Key("{ left", "lower", -STEP), Key("} right", "higher", STEP), hint=f"{STEP} m/s"),

@@ -3,11 +3,13 @@
 from collections import OrderedDict
 from typing import Any
 
+from pa_tui.config.keys import flatten
 from pa_tui.engine.client import Client
 from pa_tui.engine.model import Run, Scan, State
 from pa_tui.errors import PaTuiError
 from pa_tui.ui.state.images import RunImages
 from pa_tui.ui.state.probe import Probe
+from pa_tui.ui.state.recipes import SUBSET, differences
 from pa_tui.ui.state.scans import ScanList
 from pa_tui.ui.state.viewing import Layer, Viewing
 
@@ -26,7 +28,8 @@ class Desk:
         self.status = client.status()
         self.settings, self.defaults = client.settings(), client.defaults()
         self.scans = ScanList()
-        self.runs: list[Run] = []  # of the selected scan
+        self.runs: list[Run] = []  # of the selected scan, as they were asked for
+        self.differences: dict[int, dict[str, Any]] = {}  # in their settings, by id
         self.chosen_run: int | None = None  # an id; None goes with the last to be asked for that has begun
         self.pending: dict[str, Any] = {}  # overrides chosen by key, for this scan's next run
         self.probes = {layer: Probe(client, layer.value) for layer in (Layer.VARIATION, Layer.SINOGRAM)}
@@ -65,15 +68,16 @@ class Desk:
             return
         if scan is None or before is None or scan.id != before.id:
             self.chosen_run, self.pending = None, {}
-        self.runs = sorted(self.client.runs(scan.id), key=_place) if scan else []
+        self.runs = self.client.runs(scan.id) if scan else []
+        self.differences = differences(self.runs)
         self._loaded = scan
 
     @property
     def run(self) -> Run | None:
         return max(self.runs, key=lambda run: (run.id == self.chosen_run, _has_begun(run), run.id), default=None)
 
-    def number(self, run: Run) -> int:
-        return 1 + [each.id for each in self.runs].index(run.id)
+    def row(self, run: Run) -> int:
+        return [each.id for each in self.runs].index(run.id)
 
     def images(self, run: Run) -> RunImages:
         images = self._images.pop(run.id, None)
@@ -103,6 +107,11 @@ class Desk:
     def next_overrides(self) -> dict[str, Any]:
         """The next run is the selected one with the operator's changes."""
         return (self.run.overrides if self.run else {}) | self.pending
+
+    @property
+    def next_extras(self) -> dict[str, Any]:
+        """Those of them beyond the method and subset size, which are always in sight."""
+        return {key: value for key, value in flatten(self.next_overrides) if key not in ("method", SUBSET)}
 
     @property
     def next_method(self) -> str:
@@ -142,8 +151,3 @@ def _has_begun(run: Run) -> bool:
     return run.state in (State.RUNNING, State.DONE, State.FAILED) or (
         run.state is State.QUEUED and run.preview_version > 0
     )
-
-
-def _place(run: Run) -> tuple[bool, float]:
-    """Finished runs first, as they finished, so that their numbers are those of their files."""
-    return run.result is None, run.created if run.result else run.id

@@ -1,5 +1,7 @@
 """The list of scans, with the operator's filter, marks and cursor."""
 
+from collections import Counter
+
 from pa_tui.engine.model import Changes, Scan, State
 
 NOTHING_TO_SHOW = (State.OLD, State.ARRIVING, State.WAITING)
@@ -13,10 +15,20 @@ class ScanList:
         self.query = ""
         self.cursor = 0
         self.following = True
+        self._stems: Counter[str] = Counter()
 
     @property
     def selected(self) -> Scan | None:
         return self.by_id[self.order[self.cursor]] if self.order else None
+
+    @property
+    def marked_names(self) -> list[str]:
+        return [self.by_id[scan_id].name for scan_id in sorted(self.marked)]
+
+    def label(self, scan: Scan) -> str:
+        """Its name, with the suffix only where that tells it from another."""
+        stem = _stem(scan.name)
+        return stem if self._stems[stem] == 1 else scan.name
 
     def apply(self, changes: Changes) -> None:
         """The cursor stays on its scan, even when a rebuilt store gives that scan a new id."""
@@ -29,6 +41,8 @@ class ScanList:
         for scan_id in changes.removed:
             self.by_id.pop(scan_id, None)
             self.marked.discard(scan_id)
+        if moved or changes.reset or changes.removed:
+            self._stems = Counter(_stem(scan.name) for scan in self.by_id.values())
         if moved or changes.reset or changes.removed or self.query:
             self._arrange(before)
 
@@ -52,6 +66,12 @@ class ScanList:
         self.order = [scan.id for scan in scans]
         rows = (row for row, scan in enumerate(scans) if selected and scan.name == selected.name)
         self.cursor = next(rows, max(0, min(self.cursor, len(scans) - 1)))
+
+
+def _stem(name: str) -> str:
+    """A folder's name may end in something like a suffix, so only a short one that starts with a letter goes."""
+    stem, _, suffix = name.rpartition(".")
+    return stem if stem and len(suffix) <= 4 and suffix[:1].isalpha() and "/" not in suffix else name
 
 
 def _matches(scan: Scan, words: list[str]) -> bool:
