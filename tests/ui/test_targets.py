@@ -12,6 +12,7 @@ from pa_tui.config import parse_assignments
 from pa_tui.engine.model import State
 from pa_tui.results import Result
 from pa_tui.ui import words
+from pa_tui.ui.commands import queue
 
 GEOMETRY = "array.shape=ring array.radius_mm=15 signal.sampling_rate_mhz=25 grid.spacing_mm=1"
 
@@ -129,6 +130,11 @@ async def test_a_subset_curve_leaves_out_runs_with_other_settings(lab):
         await user.fill(subset="30", **{"signal.speed_of_sound": "1537"})
         await user.press("enter")
         await user.finished(2)
+        await user.sees("consistency")
+        user.console.perform(lambda: queue.step_run(user.console, -1))
+        assert "consistency" not in user.console.loss.plain  # never the curves of the run before
+        await user.press("right")
+        await user.sees("consistency")
         await user.press("c")
         await user.sees("Needs two sizes", "by subset at 1537 m/s", "1500 m/s")
 

@@ -116,7 +116,9 @@ class Form(Dialog):
             field, current = self.fields[name], editor is self.focused
             self.labels[name].set_class(current, "current").update(f"{'▸' if current else ' '} {field.label}")
             if current:
-                editor.scroll_end(animate=False, force=True, x_axis=field.appends, y_axis=False)  # to its cursor
+                if isinstance(editor, Input) and field.appends:  # a move scrolls a long value to its cursor
+                    editor.action_home()
+                    editor.action_end()
                 self.advice.update(
                     field.advice if isinstance(field.advice, str) else field.advice.get(editor.value, "")
                 )

@@ -6,6 +6,7 @@ from importlib import import_module
 import numpy as np
 from rich.console import Console
 from rich.text import Text
+from textual.timer import Timer
 
 from pa_tui.curves import plot
 from pa_tui.engine.model import Run, State
@@ -17,6 +18,7 @@ from pa_tui.ui.state.desk import Desk
 
 METRICS = (("cnr", "CNR", 1), ("psnr", "PSNR dB", 1), ("ssim", "SSIM", 2))
 PEEL_CURVES = ("fit", "held")
+SETTLE_SECONDS = 0.15
 
 
 class LossPanel(Panel):
@@ -25,6 +27,8 @@ class LossPanel(Panel):
         self.desk = desk
         self._plotted: tuple[object, ...] = ()
         self._may_plot = False
+        self._run_id = desk.run and desk.run.id
+        self._settling: Timer | None = None
 
     def on_mount(self) -> None:
         self.call_after_refresh(lambda: self.run_worker(self._load_plotext()))
@@ -36,14 +40,26 @@ class LossPanel(Panel):
         self.redraw()
 
     def redraw(self) -> None:
-        """The images go out first."""
-        self.call_after_refresh(super().redraw)
+        """The images go out first, and a run that the cursor only passes is not plotted."""
+        run = self.desk.run
+        if (run_id := run and run.id) != self._run_id:
+            if self._settling:
+                self._settling.stop()
+            self._run_id, self._settling = run_id, self.set_timer(SETTLE_SECONDS, self._settled)
+        if self._settling:
+            super().redraw()
+        else:
+            self.call_after_refresh(super().redraw)
+
+    def _settled(self) -> None:
+        self._settling = None
+        self.redraw()
 
     def _lines(self, width: int, height: int) -> list[Text]:
         run = self.desk.run
         losses = self.desk.images(run).losses if run else {}
         self.remark = "log scale, by step" if losses else ""
-        if not losses or not self._may_plot:
+        if not losses or not self._may_plot or self._settling:
             self._plotted = ()
             untrained = run and run.method in ("ubp", "pat-adn")
             reason = " This method does not train here." if untrained else " Curves come with training."

@@ -31,13 +31,17 @@ def differences(runs: Sequence[Run]) -> dict[int, dict[str, Any]]:
     What an operator set comes before what may only follow from it, such as the grid.
     """
     finished = [(run, run.result) for run in runs if run.result]
-    if len(finished) < 2:
+    if len(finished) < 2 or all(_is_plain(run) for run, _ in finished):  # spares a key the opening of every file
         return {}
     recipes = {run.id: _recipe(path, run.created) for run, path in finished}
     first = {key: value for recipe in recipes.values() for key, value in recipe.items() if key != SUBSET}
     keys = [key for key, value in first.items() if any(recipe.get(key, value) != value for recipe in recipes.values())]
     keys.sort(key=lambda key: (key != SPEED, not any(key in run.overrides for run in runs)))
     return {run_id: {key: recipe[key] for key in keys if key in recipe} for run_id, recipe in recipes.items()}
+
+
+def _is_plain(run: Run) -> bool:
+    return not (run.outdated or run.superseded or run.overrides.keys() - {"method", SUBSET})
 
 
 @lru_cache(512)
