@@ -19,7 +19,7 @@ PATIENCE, PROGRESS = 2, 0.02  # stop after that many rounds in which the held-ou
 NOISE = 0.08  # the fit's noise level, over the held-out detectors' ratio of unexplained to explained signal
 SHARPEN, SHARPEST = 0.15, 1.5  # the variance's exponent rises from 1, so each round's model is sparser
 CHANCE = 4  # standard deviations by which a prediction must beat luck
-REFUND_FROM = 0.25  # of the model's mean variance
+REFUND, REFUND_FROM = 1.4, 0.17  # its size; and the variance, over the model's mean, at which half is given
 ROUNDS_SHARE = 0.6  # of the progress
 
 
@@ -99,11 +99,11 @@ def _refund(signal: Tensor, model: Model, sources: Sources, arrays: Arrays, erro
     """What the fit took from the faint structure that it found.
 
     A fit explains a little of each faint vessel's signal with other voxels, and so leaves less of it in the leftover
-    than an unseen detector would. This puts the residual back at a share of its held-out size, where the model has
+    than an unseen detector would. This puts the residual back at about its held-out size, where the model has
     found something. The refund vanishes both when the prediction is perfect and when it is worthless.
     """
     residual = model.filter(sources.pull, model.pulse.square())
-    residual *= (1 - error) ** 2 * ratio(error * signal.square().sum(), residual.square().sum()).sqrt()
+    residual *= REFUND * (1 - error) ** 2 * ratio(error * signal.square().sum(), residual.square().sum()).sqrt()
     strength = ratio(sources.variance, REFUND_FROM * sources.variance[sources.voxels].mean()).square_()
     return arrays.real.image(residual, pause) * (strength / (1 + strength)).view(model.grid.shape)
 
