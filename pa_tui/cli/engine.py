@@ -153,6 +153,7 @@ def _describe(client: "Client", state: "Status") -> Iterator[tuple[str, object]]
         free = f" ({state.free_bytes / 1e9:,.0f} GB free)" if state.alive and state.free_bytes is not None else ""
         yield "results", state.results + free
         yield "scans", ", ".join(f"{count:,} {name}" for name, count in sorted(state.counts.items())) or "none yet"
+        yield "config", state.config or "built-in defaults"
         yield "log", client.place.log
     for worker in state.workers:
         doing = "starting" if not worker.ready else "busy" if worker.busy else "idle"

@@ -2,10 +2,12 @@
 
 import logging
 from collections.abc import Mapping
+from contextlib import closing
 from pathlib import Path
 from typing import Any
 
 from pa_tui.config import find_config, load_settings
+from pa_tui.engine.client import Client
 from pa_tui.engine.lifetime import leave_deleted_folder
 from pa_tui.engine.place import Place
 from pa_tui.errors import SettingsError
@@ -23,6 +25,14 @@ class Configuration:
         self.path = self._applied[0]
         self.loaded = load_settings(self.path, overrides)
         self.place = Place.of(self.loaded)
+        with closing(Client(self.place)) as client:
+            self.last_used = client.status().config
+        if self.path is None and self.last_used and Path(self.last_used).is_file():
+            # A new login in another directory must not put a configured folder back on the defaults.
+            self.path = Path(self.last_used)
+            self._last_read = self._read()
+            if not self.refresh():
+                raise SettingsError(f"{self.error} This folder was last watched with {self.last_used}.")
 
     def refresh(self) -> bool:
         """Take up an edit once it reads the same twice running, since a half-saved file may well be valid."""

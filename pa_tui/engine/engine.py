@@ -192,12 +192,13 @@ class Engine:
     def _retry_failed(self) -> Iterator[None]:
         """New settings may be just what a scan failed for want of."""
         sql = """
-            SELECT id, priority FROM runs AS failed WHERE state IN ('failed', 'waiting')
+            SELECT id, priority, waiting_since FROM runs AS failed WHERE state IN ('failed', 'waiting')
             AND (automatic OR NOT EXISTS (SELECT 1 FROM runs WHERE scan_id = failed.scan_id AND state = 'done'))
             ORDER BY id DESC
         """
-        for run_id, priority in self._store.rows(sql):
+        for run_id, priority, waited in self._store.rows(sql):
             self._store.retry(run_id, Priority(max(priority, Priority.NEW)))
+            self._store.edit_run(run_id, [State.QUEUED], waiting_since=waited)  # the file has had its time
             yield
 
     def _publish(self) -> None:

@@ -68,12 +68,12 @@ def explain(job: Job, error: Exception) -> Ended:
         return Ended(job.number, Outcome.CANCELLED)
     if _is_disturbed(job):
         return Ended(job.number, Outcome.DISTURBED, f"{job.source.name}: changed or went away while it was read.")
-    log = "".join(traceback.format_exception(error))
     if isinstance(error, ScanError):
         outcome = Outcome.INCOMPLETE if isinstance(error, IncompleteScanError) else Outcome.UNREADABLE
-        return Ended(job.number, outcome, str(error), log)
+        return Ended(job.number, outcome, str(error))
     if isinstance(error, PaTuiError):
-        return Ended(job.number, Outcome.FAILED, str(error), log)
+        return Ended(job.number, Outcome.FAILED, str(error))
+    log = "".join(traceback.format_exception(error))
     if refusal := lack_of_room_in(str(error)):
         return Ended(job.number, Outcome.NO_ROOM, refusal, log)
     if isinstance(error, OSError) and str(job.out) in str(error) and not _is_only_this_scans(error, job):

@@ -22,6 +22,9 @@ def attach(configuration: Configuration) -> Client:
         client.notice = _difference(client, configuration)
     else:
         start(configuration)
+        if configuration.last_used not in (None, str(configuration.path)):
+            now = configuration.path or "the built-in defaults"
+            client.notice = f"This folder was last watched with {configuration.last_used}, and now with {now}."
     return client
 
 

@@ -225,6 +225,10 @@ class Store(Database):
                 self.execute("DELETE FROM runs WHERE id = ?", found)
                 if run is None:
                     self.execute("UPDATE runs SET if_changed = 1 WHERE scan_id = ? AND automatic", scan_id)
+                elif run["signature"] == self.value("SELECT signature FROM scans WHERE id = ?", scan_id):
+                    # An operator's settings rescued this very file, so its first failure is neither shown nor retried.
+                    failed = "automatic AND state IN ('failed', 'waiting')"
+                    self.execute(f"DELETE FROM runs WHERE scan_id = ? AND id != ? AND {failed}", scan_id, run["id"])
                 finished = run["id"] if run else self._add_run(scan_id, state=State.DONE)
                 self._update("runs", finished, _done(record, run))
                 self._update("scans", scan_id, {"fingerprint": None})

@@ -158,6 +158,15 @@ def test_a_bad_edit_is_shown_and_a_good_one_retries_what_failed(rig, configure):
     assert rig.client.status().config_error is None
 
 
+def test_a_failed_scan_that_an_operator_rescues_stays_done(rig):
+    np.save(rig.hot / "rescued.npy", traces(9))
+    scan = rig.reaches("rescued.npy", State.FAILED)
+    assert "Traceback" not in rig.client.log(scan.run_id)
+    rig.client.reprocess([scan.id], {"signal.sampling_rate_mhz": 40, "array.shape": "ring", "array.radius_mm": 5})
+    rig.reaches(scan.name, State.DONE)
+    assert [run.state for run in rig.runs(scan.name)] == [State.DONE]
+
+
 def test_the_self_check_follows_a_run(rig):
     name = write_tiny(rig.hot / "checked.hdf5", 6, detectors=64).name
     run = until(lambda: next((run for run in rig.runs(name) if "psnr" in run.metrics), None))

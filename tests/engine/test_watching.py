@@ -150,6 +150,19 @@ def test_a_configuration_is_taken_up_only_once_it_is_whole(tmp_path, monkeypatch
     assert any(settled()) and configuration.error is None
 
 
+def test_a_folder_keeps_its_configuration_when_started_from_elsewhere(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for name in ("XDG_CONFIG_HOME", "XDG_STATE_HOME"):
+        monkeypatch.setenv(name, str(tmp_path))
+    (file := tmp_path / "lab.toml").write_text('method = "peel"')
+    place = Configuration(file, {"watch.folder": "hot"}).place
+    place.make_file(place.store)
+    with closing(Store(place.store)) as store:
+        store.set("status", {"config": str(file)})
+    again = Configuration(None, {"watch.folder": "hot"})
+    assert (again.path, again.loaded.method) == (file, "peel")
+
+
 def test_a_results_folder_that_holds_the_hot_folder_is_refused(tmp_path):
     with pytest.raises(SettingsError, match=r"output\.folder"):
         Place.of(load_settings(None, {"watch.folder": str(tmp_path / "hot"), "output.folder": str(tmp_path)}))
