@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from pa_tui.engine.configuration import Configuration
     from pa_tui.engine.model import Status
 
-FolderArgument = Annotated[Path | None, typer.Argument(metavar="[DIR]", help="The hot folder. Default: watch.folder.")]
+FolderArgument = Annotated[Path | None, typer.Argument(metavar="DIR", help="The hot folder. Default: watch.folder.")]
 AsciiOption = Annotated[bool, typer.Option("--ascii", help="Draw with ASCII characters only.")]
 
 STOP_LIMIT_S = 30

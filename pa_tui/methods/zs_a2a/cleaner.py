@@ -18,8 +18,8 @@ from pa_tui.recon.grid import VIEWS, Grid
 from pa_tui.recon.projections import project_maxima
 
 SCALE = 6  # standard deviations of an image that the network sees as 1
-STRENGTH = 1.03  # times the predicted artifacts are taken away; more starts to cost faint vessels
-CLEAR_FROM, CLEAR_AT = 2.5, 5.0  # standard deviations above the cleaned image's mean
+STRENGTH = 1.14  # times the predicted artifacts are taken from the background; more starts to cost faint vessels
+CLEAR_FROM, CLEAR_AT = 1.6, 5.0  # standard deviations above the cleaned image's mean
 MOST_OVER_REMOVED = 2.5  # caps that deviation, in those of the removed artifacts
 TRAINING_SHARE = 0.8  # of the progress of the batch that trains
 
