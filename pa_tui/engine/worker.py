@@ -22,6 +22,7 @@ from pa_tui.engine.lifetime import end_with_parent, leave_deleted_folder
 
 if __name__ == "__main__":
     end_with_parent(signal.SIGKILL)  # before the slow imports
+    os.nice(10)  # training fills every core, and the operator's keys come first; threads started later inherit it
 
 import numpy as np
 import torch
