@@ -5,6 +5,8 @@ from typing import Literal
 
 import numpy as np
 
+from pa_tui.recon.layout import unit
+
 FLAT = 0.01  # a spread below this share of the next larger one counts as none
 HOLE = 4  # a gap this many times the pitch around it is an opening, which no element stands for
 NEIGHBOURS = 24
@@ -46,7 +48,7 @@ def _single_file(places: np.ndarray, scatter: float) -> bool:
 def depth_direction(surface: Surface) -> np.ndarray:
     """Where a line or a plane looks, with nothing else to go by: along +z if it can, else +y, else +x."""
     options = [_across(surface, axis) for axis in np.eye(3)[::-1]]
-    return _unit(next(option for option in options if np.linalg.norm(option) > 0.5))
+    return unit(next(option for option in options if np.linalg.norm(option) > 0.5))
 
 
 def weighted_normals(positions: np.ndarray, target: np.ndarray, in_plane: bool = False) -> np.ndarray:
@@ -75,7 +77,7 @@ def weighted_normals(positions: np.ndarray, target: np.ndarray, in_plane: bool =
         elif surface.kind == "plane":
             normals = np.broadcast_to(depth_direction(surface), points.shape)
     towards = target - points
-    normals = _unit(np.where(np.linalg.norm(normals, axis=1, keepdims=True) > 0, normals, towards))
+    normals = unit(np.where(np.linalg.norm(normals, axis=1, keepdims=True) > 0, normals, towards))
     normals = np.where((normals * towards).sum(1, keepdims=True) < -1e-9, -normals, normals)
     shares = (areas / repeats)[spot]
     return normals[spot] * (shares / shares.mean())[:, None]
@@ -133,7 +135,3 @@ def _across(surface: Surface, vector: np.ndarray) -> np.ndarray:
     """The part of a vector that is perpendicular to a line or a plane."""
     span = surface.basis[: 1 if surface.kind == "line" else 2]
     return vector - (span @ vector) @ span
-
-
-def _unit(vectors: np.ndarray) -> np.ndarray:
-    return vectors / np.linalg.norm(vectors, axis=-1, keepdims=True).clip(1e-30)

@@ -41,3 +41,8 @@ class Layout:
         corner = np.array([axis[-1] for axis in axes])
         nearest = np.linalg.norm(np.maximum(np.abs(positions) - corner, 0), axis=1)
         return nearest, np.linalg.norm(np.abs(positions) + corner, axis=1)
+
+
+def unit(vectors: np.ndarray) -> np.ndarray:
+    """Scaled to length one along the last axis. A zero vector stays zero."""
+    return vectors / np.linalg.norm(vectors, axis=-1, keepdims=True).clip(1e-30)

@@ -67,7 +67,7 @@ async def test_a_replaced_scan_a_lost_result_and_a_bad_edit_are_all_told(lab):
         await user.press("right")
         user.desk.run.result.write_bytes(b"")
         await user.press("a")
-        await user.sees("cannot be read")
+        await user.sees("Restore")  # one word, since the path before it decides where the lines break
 
         good = lab.config.read_text()
         lab.config.write_text(good + "subsett = 3\n")

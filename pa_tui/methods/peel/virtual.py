@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 from scipy.spatial import KDTree
 
-from pa_tui.recon.layout import Layout
+from pa_tui.recon.layout import Layout, unit
 
 GROWTH, FEWEST, ENOUGH = 8, 512, 1 << 14  # refine to that many times the detectors, within these counts
 GAP = 2.2  # a link this many times the usual length spans a gap; one dead element leaves 2
@@ -71,7 +71,3 @@ def _subdivide(layout: Layout, links: np.ndarray) -> Layout:
         positions=np.r_[layout.positions, ends.mean(1) - sagitta * between],
         normals=np.r_[facing * shares, between * shares[links].mean(1)],
     )
-
-
-def unit(vectors: np.ndarray) -> np.ndarray:
-    return vectors / np.maximum(np.linalg.norm(vectors, axis=1, keepdims=True), 1e-30)
