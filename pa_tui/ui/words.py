@@ -9,7 +9,6 @@ from rich.cells import cell_len
 from rich.text import Text
 
 from pa_tui.config import parse_assignments
-from pa_tui.curves import number
 from pa_tui.engine.model import Run, State, Status
 from pa_tui.results.folders import run_number
 from pa_tui.text import printable
@@ -77,7 +76,7 @@ def hints(pairs: list[tuple[str, str]], width: int) -> Text:
 def figure(value: float | None, decimals: int = 1) -> str:
     if value is None:
         return "–"
-    return f"{value:.{decimals}f}" if abs(value) < 1000 else number(value)
+    return f"{value:.{decimals}f}" if abs(value) < 1000 else f"{value / 1000:.{int(abs(value) < 9950)}f}k"
 
 
 def duration(seconds: float) -> str:
