@@ -107,7 +107,7 @@ async def test_the_list_tells_scans_apart_and_a_flag_hides_nothing(lab):
         assert scan.flags and "twin.h5 " in user.console.scans.plain
 
         for changes, shown in (
-            ({"cnr_ubp": 12, "cnr_clean": 32756}, r"! twin.hdf5 .*12 → 32756"),
+            ({"cnr_ubp": 12, "cnr_clean": 32756}, r"! twin.hdf5 .*12 → 33k"),
             ({"outdated": True, "note": "moved"}, r"! twin.hdf5✎ +outdated"),
         ):
             scans.by_id[scan.id] = replace(scan, **changes)

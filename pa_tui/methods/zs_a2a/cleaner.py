@@ -13,14 +13,12 @@ from pa_tui.errors import MethodError
 from pa_tui.methods.base import Batch, Cleaner, Tick, part_of
 from pa_tui.methods.zs_a2a.network import Predictor, pad, slices_at_once
 from pa_tui.methods.zs_a2a.patches import Patches, clean_brightest
+from pa_tui.methods.zs_a2a.strength import moderate, restore_clear_structure
 from pa_tui.methods.zs_a2a.training import RECIPES, train
 from pa_tui.recon.grid import VIEWS, Grid
 from pa_tui.recon.projections import project_maxima
 
 SCALE = 6  # standard deviations of an image that the network sees as 1
-STRENGTH = 1.14  # times the predicted artifacts are taken from the background; more starts to cost faint vessels
-CLEAR_FROM, CLEAR_AT = 1.6, 5.0  # standard deviations above the cleaned image's mean
-MOST_OVER_REMOVED = 2.5  # caps that deviation, in those of the removed artifacts
 TRAINING_SHARE = 0.8  # of the progress of the batch that trains
 
 
@@ -93,14 +91,10 @@ class ZsA2a(Cleaner):
         with torch.no_grad():
             for first in range(0, len(slices), count):
                 part, scale = slices[first : first + count, None], scales[first : first + count, None, None, None]
-                predicted = self._networks[name](pad(part / scale.clamp_min(1e-30))) * scale
-                torch.lerp(part, predicted, STRENGTH, out=cleaned[first : first + count, None])
+                cleaned[first : first + count, None] = self._networks[name](pad(part / scale.clamp_min(1e-30))) * scale
                 tick(first / len(slices))
         for image, original in zip(cleaned.view(direct.shape), direct, strict=True):
-            deviation, mean = torch.std_mean(image, correction=0)
-            # In a well-sampled image that deviation is the object's own, and what was removed is the better measure.
-            removed = (original - image).std(correction=0)
-            _restore_clear_structure(image, original, deviation.minimum(MOST_OVER_REMOVED * removed), mean)
+            moderate(image, original)
         return cleaned.view(direct.shape)
 
     def _clean_each_slice(self, slices: Tensor, pairs: Tensor, tick: Tick) -> Tensor:
@@ -119,18 +113,12 @@ class ZsA2a(Cleaner):
         return cleaned
 
 
-def _restore_clear_structure(cleaned: Tensor, direct: Tensor, deviation: Tensor, mean: Tensor) -> None:
-    """The network dims vessels too. What still stands well clear after cleaning gets its own amplitude back."""
-    slope = 1 / ((CLEAR_AT - CLEAR_FROM) * deviation.clamp_min(1e-30))
-    cleaned.lerp_(direct, (cleaned - (mean + CLEAR_FROM * deviation)).mul_(slope).clamp_(0, 1))
-
-
 def _preview(grid: Grid, thinnest: int, network: Predictor, slices: Tensor, scale: Tensor) -> dict[str, np.ndarray]:
     moved = [thinnest + 3, *(axis for axis in range(3) if axis != thinnest + 3)]
     deviation, mean = torch.std_mean(slices, correction=0)
     views = {}
     for view in grid.views:
         direct, cleaned = clean_brightest(network, slices, moved.index(VIEWS[view]), scale)
-        _restore_clear_structure(cleaned, direct, deviation, mean)
+        restore_clear_structure(cleaned, direct, deviation, mean)
         views[view] = cleaned.movedim(0, thinnest).squeeze(VIEWS[view]).cpu().numpy()
     return views
