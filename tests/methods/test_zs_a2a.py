@@ -34,6 +34,12 @@ def test_it_darkens_the_streaks_and_keeps_the_vessels(vessels):
     assert image.clean[faint].mean() > 0.5 * truth[faint].mean()
 
 
+def test_a_smaller_subset_cleans_harder(vessels):
+    images = [pa_tui.clean(pa_tui.load(vessels, {"zs_a2a.steps": 80, "zs_a2a.subset": size})) for size in (38, 50, 58)]
+    hard, usual, gentle = (np.abs(image.clean).mean() for image in images)
+    assert 1.2 * hard < usual < gentle / 1.2
+
+
 def test_a_seed_repeats_exactly_and_another_differs(tmp_path):
     path = write_point(tmp_path / "a.hdf5")
     first, again, other = (pa_tui.clean(pa_tui.load(path, BRIEF | {"seed": seed})).clean for seed in (1, 1, 2))

@@ -93,8 +93,9 @@ class ZsA2a(Cleaner):
                 part, scale = slices[first : first + count, None], scales[first : first + count, None, None, None]
                 cleaned[first : first + count, None] = self._networks[name](pad(part / scale.clamp_min(1e-30))) * scale
                 tick(first / len(slices))
+        subset = self.settings.zs_a2a.subset
         for image, original in zip(cleaned.view(direct.shape), direct, strict=True):
-            moderate(image, original)
+            moderate(image, original, subset if subset < 1 else subset / self.details["detectors"])
         return cleaned.view(direct.shape)
 
     def _clean_each_slice(self, slices: Tensor, pairs: Tensor, tick: Tick) -> Tensor:

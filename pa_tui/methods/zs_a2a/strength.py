@@ -3,14 +3,19 @@
 import torch
 from torch import Tensor
 
-BACKGROUND_LEFT = 0.5  # faint vessels dim with the background, so it is halved and no more
+HALVING_SUBSET = 0.78  # the share of the detectors at which the background is halved
 WEAKEST, STRONGEST_IN_A_PLANE, STRONGEST = 0.7, 1.1, 1.3  # multiples of the prediction
 CLEAR_FROM, CLEAR_AT = 1.6, 5.5  # standard deviations above the direct image's mean
 MOST_OVER_REMOVED = 2.5
 SAMPLED_VOXELS = 200_000
 
 
-def moderate(cleaned: Tensor, direct: Tensor) -> None:
+def background_left(subset: float) -> float:
+    """Faint vessels dim with the background, so its depth follows the subset's share alone, and not the scene."""
+    return 1 / (1 + (1 / subset - 1) / (1 / HALVING_SUBSET - 1))
+
+
+def moderate(cleaned: Tensor, direct: Tensor, subset: float) -> None:
     """Turn the network's output for one (slices, rows, columns) image into the final one, in place."""
     stride = direct.numel() // SAMPLED_VOXELS | 1
     before, after = direct.flatten()[::stride], cleaned.flatten()[::stride]
@@ -18,7 +23,7 @@ def moderate(cleaned: Tensor, direct: Tensor) -> None:
         WEAKEST, STRONGEST if len(direct) > 1 else STRONGEST_IN_A_PLANE, 31, device=direct.device
     )
     left = torch.lerp(before, after, strengths[:, None]).abs_().mean(1)
-    strength = torch.where(left <= BACKGROUND_LEFT * before.abs().mean(), strengths, strengths[-1]).min()
+    strength = torch.where(left <= background_left(subset) * before.abs().mean(), strengths, strengths[-1]).min()
     cleaned.lerp_(direct, 1 - strength)
 
     deviation, mean = torch.std_mean(direct, correction=0)
