@@ -18,13 +18,13 @@ from pa_tui.config.settings import Method
 from pa_tui.device import choose_device
 from pa_tui.errors import SettingsError
 from pa_tui.frames import load_frame
-from pa_tui.metrics.contrast import choose_regions
+from pa_tui.metrics.contrast import choose_regions, contrast_scores
 from pa_tui.progress import Report, Stage, ignore
 from pa_tui.recon.grid import Grid
 from pa_tui.recon.projections import first_projections
 from pa_tui.reporter import Reporter
 from pa_tui.results import Result
-from pa_tui.scoring import contrast_scores, similarity_scores
+from pa_tui.scoring import similarity_scores
 
 PathLike = str | os.PathLike[str]
 

@@ -20,14 +20,14 @@ from pa_tui.errors import IncompleteScanError, ScanError
 from pa_tui.frames import read_batches
 from pa_tui.imaging import Images
 from pa_tui.memory import pieces_divided_by
-from pa_tui.metrics.contrast import Regions, choose_regions
+from pa_tui.metrics.contrast import Regions, choose_regions, contrast_scores
 from pa_tui.progress import Preview, Report, Stage, ignore
 from pa_tui.recon.projections import first_projections
 from pa_tui.reporter import Reporter
 from pa_tui.results import Notes, read_notes, resolve_settings, scan_folder, settings_digest
 from pa_tui.results.recipe import describe_settings, placement_digest
 from pa_tui.results.writer import RunWriter, new_run
-from pa_tui.scoring import contrast_scores, load_reference, similarity_scores
+from pa_tui.scoring import load_reference, similarity_scores
 
 VERSIONS = {"pa-tui": version("pa-tui"), "torch": torch.__version__}
 

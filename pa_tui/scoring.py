@@ -1,7 +1,7 @@
 """The figures that go with a run."""
 
 from collections.abc import Mapping
-from dataclasses import asdict, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -13,19 +13,10 @@ from pa_tui.acquisition import open_scan
 from pa_tui.config import Settings
 from pa_tui.errors import ResultError, ScanError
 from pa_tui.frames import load_frame
-from pa_tui.metrics.contrast import Regions, cnr
 from pa_tui.metrics.similarity import psnr, ssim
 from pa_tui.recon.backproject import backproject
 from pa_tui.recon.grid import Grid
 from pa_tui.results import Result
-
-
-def contrast_scores(
-    projections: Mapping[str, Mapping[str, np.ndarray]], regions: Regions, grid: Grid
-) -> dict[str, Any]:
-    direct = projections["ubp"][regions.view]
-    scores = {kind: cnr(views[regions.view], direct, regions, grid) for kind, views in projections.items()}
-    return {"cnr": {"clean": None} | scores, "regions": asdict(regions)}
 
 
 def similarity_scores(images: Mapping[str, Tensor], reference: Tensor, label: str) -> dict[str, Any]:

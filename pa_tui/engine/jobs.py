@@ -13,8 +13,9 @@ from pa_tui.engine.arrays import pack
 from pa_tui.engine.disk import LOCK, lack_of_room_in
 from pa_tui.engine.messages import Ended, Job, Kind, NewData, News, Outcome
 from pa_tui.engine.tree import Stamp
-from pa_tui.errors import Cancelled, IncompleteScanError, PaTuiError, ResultError, ScanError
+from pa_tui.errors import Cancelled, IncompleteScanError, PaTuiError, ScanError
 from pa_tui.progress import Progress, Report, Stage
+from pa_tui.results.reader import latest_result
 from pa_tui.self_check import self_check
 
 _usual_tails: deque[tuple[int, int]] = deque(maxlen=8)
@@ -44,7 +45,8 @@ def do(job: Job, device: str, report: Report, send: Callable[[News], None]) -> E
     wait = tail is not None and not job.accept_zeros and tail not in _usual_tails
     if job.if_changed:
         data = fingerprint(acquisition)
-        if data == _latest_fingerprint(results.scan_folder(job.out, job.source)):
+        latest = latest_result(results.scan_folder(job.out, job.source))
+        if latest and data == latest.fingerprint:
             return Ended(job.number, Outcome.UNCHANGED)
         if not wait:
             send(NewData(job.number, data))
@@ -123,10 +125,3 @@ def _forget_judgements(folder: Path) -> None:
 def _is_only_this_scans(error: OSError, job: Job) -> bool:
     """One scan's folder that belongs to someone else must not hold up every other scan."""
     return isinstance(error, PermissionError) and str(results.scan_folder(job.out, job.source)) in str(error)
-
-
-def _latest_fingerprint(folder: Path) -> str | None:
-    for path in reversed(results.run_files(folder)):
-        with suppress(ResultError):
-            return results.Result(path).fingerprint
-    return None

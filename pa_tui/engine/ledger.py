@@ -17,7 +17,7 @@ from pa_tui.engine.place import Place
 from pa_tui.engine.store import Record, Store
 from pa_tui.engine.tuning import Tuning
 from pa_tui.errors import PaTuiError, ResultError
-from pa_tui.metrics.contrast import Regions, cnr
+from pa_tui.metrics.contrast import Regions, contrast_scores
 from pa_tui.results import Notes, Result
 from pa_tui.results.folders import partial_file, publish
 
@@ -185,9 +185,8 @@ class Ledger:
             with suppress(ResultError):
                 result = Result(os.fsdecode(run["result"]))
                 if regions and regions.view in result.grid.views:
-                    images = {kind: result.projection(kind, regions.view) for kind in result.kinds}
-                    scores = {kind: cnr(image, images["ubp"], regions, result.grid) for kind, image in images.items()}
-                    metrics |= {"cnr": {"clean": None} | scores, "regions": wanted}
+                    images = {kind: {regions.view: result.projection(kind, regions.view)} for kind in result.kinds}
+                    metrics |= contrast_scores(images, regions, result.grid)
                     self._store.edit_run(run["id"], metrics=json.dumps(metrics))
 
     def _read_notes(self, folder: Path) -> Notes | None:

@@ -1,6 +1,8 @@
 """Contrast-to-noise ratio, on a plane or on a volume's projection. Light enough for the viewer."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass
+from typing import Any
 
 import numpy as np
 
@@ -54,6 +56,14 @@ def cnr(image: np.ndarray, direct: np.ndarray, regions: Regions, grid: Grid) -> 
     if not bright.any() or not noise.std() > 0:
         return None
     return float((image[signal][bright].mean(dtype=float) - noise.mean()) / noise.std())
+
+
+def contrast_scores(
+    projections: Mapping[str, Mapping[str, np.ndarray]], regions: Regions, grid: Grid
+) -> dict[str, Any]:
+    direct = projections["ubp"][regions.view]
+    scores = {kind: cnr(views[regions.view], direct, regions, grid) for kind, views in projections.items()}
+    return {"cnr": {"clean": None} | scores, "regions": asdict(regions)}
 
 
 def _pixels(box: Box, view: str, grid: Grid) -> tuple[slice, slice]:

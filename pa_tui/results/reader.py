@@ -100,10 +100,15 @@ def _axis(view: str) -> int:
     return VIEWS[view]
 
 
-def is_superseded(run: Result) -> bool:
-    """Whether the scan's data were replaced after this run, as its latest readable run shows."""
-    for path in reversed(run_files(run.path.parent)):
+def latest_result(folder: Path) -> Result | None:
+    """A scan's latest run that can be read."""
+    for path in reversed(run_files(folder)):
         with suppress(ResultError):
-            latest = Result(path)
-            return latest.source == run.source and latest.fingerprint != run.fingerprint
-    return False
+            return Result(path)
+    return None
+
+
+def is_superseded(run: Result) -> bool:
+    """Whether the scan's data were replaced after this run."""
+    latest = latest_result(run.path.parent)
+    return latest is not None and latest.source == run.source and latest.fingerprint != run.fingerprint
