@@ -23,7 +23,7 @@ def main() -> int:
         import_module(f"benchmarks.{arguments.names[0]}").run(arguments.device)
         return 0
 
-    from pa_tui.device import choose_device
+    from pa_tui.pipeline.device import choose_device
 
     device = choose_device(arguments.device)
     print(device.notice or f"Working on {device.label}.")

@@ -9,9 +9,9 @@ import tempfile
 import time
 from pathlib import Path
 
-from benchmarks.rig import Rig, process_stat, until, write_tiny
 from pa_tui.engine.model import State
 from pa_tui.simulate import Scene, write_scan
+from tests.support.engine import Rig, process_stat, until, write_tiny
 
 OLD_SCANS = 20_000
 IDLE_S = 20

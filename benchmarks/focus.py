@@ -6,7 +6,7 @@ from statistics import median
 from time import perf_counter
 
 from pa_tui.config import load_settings
-from pa_tui.probes import run_probe
+from pa_tui.pipeline.diagnostics import run_probe
 from pa_tui.simulate import Scene, write_scan
 
 SEEDS = range(1, 7)

@@ -14,17 +14,17 @@ from scipy import ndimage
 from torch import Tensor
 
 from benchmarks.scenes import simulate
-from pa_tui import imaging
 from pa_tui.config import load_settings
-from pa_tui.device import choose_device
+from pa_tui.geometry.grid import Grid
 from pa_tui.methods.base import Batch
 from pa_tui.metrics.contrast import choose_regions, cnr
 from pa_tui.metrics.similarity import psnr
+from pa_tui.pipeline import imaging
+from pa_tui.pipeline.device import choose_device
+from pa_tui.pipeline.reporter import Reporter
 from pa_tui.progress import ignore
 from pa_tui.recon.backproject import backproject
 from pa_tui.recon.filters import filter_traces
-from pa_tui.recon.grid import Grid
-from pa_tui.reporter import Reporter
 from pa_tui.simulate import Scene
 
 DETECTORS, STRIDE = 2048, 4

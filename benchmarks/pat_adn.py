@@ -8,13 +8,13 @@ from statistics import median
 import torch
 from torch import Tensor
 
-from pa_tui.config.pat_adn import TrainingSettings
-from pa_tui.device import choose_device
 from pa_tui.methods.pat_adn.catalog import SHIPPED
 from pa_tui.methods.pat_adn.checkpoint import load_checkpoint
 from pa_tui.methods.pat_adn.inference import Runner, clean_images
 from pa_tui.methods.pat_adn.networks import Remover
-from pa_tui.methods.pat_adn.trainer import Trainer
+from pa_tui.methods.pat_adn.settings import TrainingSettings
+from pa_tui.methods.pat_adn.training.trainer import Trainer
+from pa_tui.pipeline.device import choose_device
 
 
 def run(device: str) -> None:

@@ -13,16 +13,16 @@ from scipy import ndimage
 from torch import Tensor
 
 from benchmarks.scenes import simulate
-from pa_tui import imaging
 from pa_tui.config import load_settings
-from pa_tui.device import choose_device
+from pa_tui.geometry.layout import Layout
 from pa_tui.metrics.similarity import psnr
-from pa_tui.pipeline import process
+from pa_tui.pipeline import imaging
+from pa_tui.pipeline.device import choose_device
+from pa_tui.pipeline.reporter import Reporter
+from pa_tui.pipeline.run import process
 from pa_tui.progress import ignore
 from pa_tui.recon.backproject import backproject
 from pa_tui.recon.filters import filter_traces
-from pa_tui.recon.layout import Layout
-from pa_tui.reporter import Reporter
 from pa_tui.simulate import Scene, write_scan
 
 NAMES = {"ubp": "UBP", "zs-a2a": "ZS-A2A", "pat-adn": "PAT-ADN (ring16-demo)", "peel": "Peel", "dense": "Dense scan"}

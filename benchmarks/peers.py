@@ -16,7 +16,7 @@ import torch
 from benchmarks import peer_process
 from benchmarks.peer_process import fastest
 from benchmarks.scenes import simulate
-from pa_tui.device import choose_device
+from pa_tui.pipeline.device import choose_device
 from pa_tui.recon.backproject import backproject
 from pa_tui.recon.filters import filter_traces
 from pa_tui.simulate import Scene

@@ -11,12 +11,12 @@ from time import perf_counter
 
 import torch
 
-from benchmarks.rig import Rig, until
 from pa_tui.config import load_settings
-from pa_tui.device import choose_device
 from pa_tui.engine.model import State
-from pa_tui.pipeline import process
+from pa_tui.pipeline.device import choose_device
+from pa_tui.pipeline.run import process
 from pa_tui.simulate import Scene, write_scan
+from tests.support.engine import Rig, until
 
 FRAMES = Scene(array="ring", size=333, detectors=256, spacing_mm=0.075, noise=0.1)
 SMALL = [FRAMES, FRAMES.model_copy(update={"frames": 100}), Scene(size=64), Scene(size=101, detectors=300)]

@@ -2,8 +2,8 @@
 
 import torch
 
-from pa_tui.recon.grid import Grid
-from pa_tui.recon.layout import Layout
+from pa_tui.geometry.grid import Grid
+from pa_tui.geometry.layout import Layout
 from pa_tui.simulate import Scene, make_phantom, pressure
 from pa_tui.simulate.scans import SAMPLING_RATE
 

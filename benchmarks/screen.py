@@ -11,9 +11,9 @@ from pathlib import Path
 
 import numpy as np
 
-from benchmarks.rig import Rig, until, write_tiny
 from pa_tui.engine.model import State
 from pa_tui.simulate import Scene, write_scan
+from tests.support.engine import Rig, until, write_tiny
 
 SCANS, SIZE = 5000, (60, 200)
 KEYS = {"slice": ".,", "view": "v", "contrast": ")(", "zoom": "+-", "scan": "kj"}

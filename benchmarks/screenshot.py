@@ -8,7 +8,7 @@ from rich.console import Console
 from rich.style import Style
 from rich.text import Text
 
-from benchmarks.tmux import Tmux
+from tests.support.tmux import Tmux
 
 WIDTH, HEIGHT = 10, 20  # of a cell
 BRAILLE_DOTS = [(0, 0), (0, 1), (0, 2), (1, 0), (1, 1), (1, 2), (0, 3), (1, 3)]

@@ -17,10 +17,10 @@ from pathlib import Path
 import h5py
 import numpy as np
 
-from benchmarks.rig import Rig, is_running, traces, until, write_tiny
-from pa_tui import pipeline
 from pa_tui.engine.model import State
+from pa_tui.pipeline.run import process
 from pa_tui.results import Result
+from tests.support.engine import Rig, is_running, traces, until, write_tiny
 
 STALL_S = 1.0  # longer than a file takes to settle, so that the engine meets it unfinished
 Steps = Iterator[float]
@@ -204,7 +204,7 @@ class Soak:
         """Judged by the files, against a run of each finished scan in this process."""
         rig, problems = self.rig, []
         for name, way in self.scanner.sent.items():
-            clean = Result(pipeline.process(rig.hot / name, rig.settings, rig.home / "clean").path)
+            clean = Result(process(rig.hot / name, rig.settings, rig.home / "clean").path)
             made = [Result(path) for path in rig.files(name)]
             right = [each for each in made if np.array_equal(each.volume("ubp"), clean.volume("ubp"))]
             current = [run.result for run in rig.runs(name) if not run.superseded]

@@ -8,11 +8,11 @@ import torch
 
 from benchmarks.peer_process import fastest
 from benchmarks.scenes import layout_of
-from pa_tui.acquisition import geometry
-from pa_tui.device import choose_device
+from pa_tui.geometry import arrays
+from pa_tui.geometry.grid import Grid
+from pa_tui.geometry.layout import Layout
+from pa_tui.pipeline.device import choose_device
 from pa_tui.recon.backproject import backproject, backproject_subsets
-from pa_tui.recon.grid import Grid
-from pa_tui.recon.layout import Layout
 from pa_tui.simulate import Scene
 
 VOLUMES = {
@@ -29,7 +29,7 @@ def run(device: str) -> None:
     subsets = np.random.default_rng(0).random((2, 512)) < 0.78
     measure("128^3 x 512 with both subsets", layout_of(Scene(size=128, detectors=512)), chosen.torch, subsets=subsets)
 
-    matrix = np.c_[geometry.ring(256, 0.005)[:, :2] * np.linspace(0, 1, 256)[:, None], np.zeros(256)]
+    matrix = np.c_[arrays.ring(256, 0.005)[:, :2] * np.linspace(0, 1, 256)[:, None], np.zeros(256)]
     close = Layout(
         matrix, np.tile([0, 0, 1.0], (256, 1)), 40e6, 1500, 0, Grid.from_fov([-0.0064, 0.0064] * 2 + [0, 0.0128], 1e-4)
     )

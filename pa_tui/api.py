@@ -9,22 +9,22 @@ from typing import Any
 import numpy as np
 import torch
 
-from pa_tui import imaging, pipeline
 from pa_tui.acquisition import Acquisition, open_scan
 from pa_tui.acquisition.discovery import scan_path
 from pa_tui.acquisition.summary import facts
 from pa_tui.config import Settings, load_settings, override, settings_for_scan
 from pa_tui.config.settings import Method
-from pa_tui.device import choose_device
 from pa_tui.errors import SettingsError
-from pa_tui.frames import load_frame
+from pa_tui.geometry.grid import Grid
 from pa_tui.metrics.contrast import choose_regions, contrast_scores
+from pa_tui.pipeline import imaging, run
+from pa_tui.pipeline.batches import load_frame
+from pa_tui.pipeline.device import choose_device
+from pa_tui.pipeline.reporter import Reporter
+from pa_tui.pipeline.scoring import similarity_scores
 from pa_tui.progress import Report, Stage, ignore
-from pa_tui.recon.grid import Grid
 from pa_tui.recon.projections import first_projections
-from pa_tui.reporter import Reporter
 from pa_tui.results import Result
-from pa_tui.scoring import similarity_scores
 
 PathLike = str | os.PathLike[str]
 
@@ -118,7 +118,7 @@ def process(
 ) -> Result:
     """Every frame and wavelength of a scan into a result file, as the hot folder would make it."""
     given = _settings(settings, config)
-    return Result(pipeline.process(scan_path(Path(path), given), given, Path(out), report, overrides=settings).path)
+    return Result(run.process(scan_path(Path(path), given), given, Path(out), report, overrides=settings).path)
 
 
 def _settings(settings: Mapping[str, Any] | None, config: PathLike | None) -> Settings:

@@ -25,5 +25,9 @@ class ResultError(PaTuiError):
     """A stored result cannot be read."""
 
 
+class EngineError(PaTuiError):
+    """The engine cannot start, or cannot do what was asked of it."""
+
+
 class Cancelled(Exception):
     """Raised by a progress callback to stop the work. Nothing is left in the results folder."""

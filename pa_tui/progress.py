@@ -6,7 +6,7 @@ from enum import StrEnum
 
 import numpy as np
 
-from pa_tui.recon.grid import Grid
+from pa_tui.geometry.grid import Grid
 
 
 class Stage(StrEnum):

@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 
 import pa_tui
-from tests.scenes import brightest_mm, write_point
+from tests.support.scenes import brightest_mm, write_point
 
 ROOT = Path(__file__).parent.parent
 EXAMPLES = re.findall(r"```python\n(.*?)```", (ROOT / "docs/python.md").read_text(), re.DOTALL)

@@ -2,8 +2,7 @@
 
 import json
 
-from pa_tui.acquisition.model import Origin
-from pa_tui.acquisition.stored import Recording
+from pa_tui.acquisition.model import Origin, Recording
 from pa_tui.errors import ScanError
 
 

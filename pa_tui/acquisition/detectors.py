@@ -6,13 +6,13 @@ from pathlib import Path
 
 import numpy as np
 
-from pa_tui.acquisition import geometry
 from pa_tui.acquisition.containers import choose_variable, container, variables
+from pa_tui.acquisition.containers.stored import reading
+from pa_tui.acquisition.containers.table import read_table
 from pa_tui.acquisition.limits import check_limit
-from pa_tui.acquisition.stored import reading
-from pa_tui.acquisition.table import read_table
 from pa_tui.config.scan import ArraySettings
 from pa_tui.errors import ScanError
+from pa_tui.geometry import arrays
 
 UNITS = {"m": 1.0, "cm": 1e-2, "mm": 1e-3, "um": 1e-6}
 
@@ -27,18 +27,18 @@ def parametric(array: ArraySettings, count: int, columns: int | None) -> np.ndar
 
     match array.shape:
         case "sphere":
-            return geometry.sphere(count, length("radius_mm"))
+            return arrays.sphere(count, length("radius_mm"))
         case "bowl":
-            return geometry.bowl(count, length("radius_mm"))
+            return arrays.bowl(count, length("radius_mm"))
         case "linear":
-            return geometry.linear(count, length("pitch_mm"))
+            return arrays.linear(count, length("pitch_mm"))
         case "planar":
             columns = array.columns or columns
             if not columns or count % columns:
                 raise ScanError(f"a planar array needs its row length. Set array.columns to a divisor of {count}.")
             step = length("step_mm" if array.step_mm else "pitch_mm")
-            return geometry.planar(columns, count // columns, length("pitch_mm"), step)
-    return geometry.arc(count, length("radius_mm"), radians(array.start_deg or 0), radians(_step_deg(array, count)))
+            return arrays.planar(columns, count // columns, length("pitch_mm"), step)
+    return arrays.arc(count, length("radius_mm"), radians(array.start_deg or 0), radians(_step_deg(array, count)))
 
 
 def _step_deg(array: ArraySettings, count: int) -> float:

@@ -2,9 +2,12 @@
 
 import os
 import re
+import stat
+import time
 from collections.abc import Iterator
 from fnmatch import fnmatchcase
 from pathlib import Path
+from typing import NamedTuple, Self
 
 from pa_tui.config import METHODS, Settings, settings_for_scan
 
@@ -19,6 +22,45 @@ SKIPPED_FOLDERS = {"recons", "__macosx", "$recycle.bin", "system volume informat
 def is_temporary(name: str) -> bool:
     """Hidden names, and those that copying tools use until they rename the finished file."""
     return bool(TEMPORARY.search(name))
+
+
+class Stamp(NamedTuple):
+    """Enough of a scan's `stat` to tell that it changed. No inode, since shares renumber theirs."""
+
+    files: int  # in a scan that is a folder; -1 for a single file
+    size: int
+    modified: int
+    touched: int  # ctime: it betrays a replacement that kept the size and date, but a chmod moves it too
+
+    @classmethod
+    def of(cls, path: str | Path, found: os.stat_result | None = None) -> Self:
+        found = found or os.stat(path)  # noqa: PTH116 - making a Path costs more than the call
+        if not stat.S_ISDIR(found.st_mode):
+            return cls(-1, found.st_size, found.st_mtime_ns, found.st_ctime_ns)
+        with os.scandir(path) as entries:
+            files = [entry.stat() for entry in entries if entry.is_file() and not is_temporary(entry.name)]
+        modified = max((file.st_mtime_ns for file in files), default=0)
+        touched = max((file.st_ctime_ns for file in files), default=0)
+        return cls(len(files), sum(file.st_size for file in files), modified, touched)
+
+    @classmethod
+    def parse(cls, text: str) -> Self:
+        return cls(*map(int, text.split()))
+
+    def __str__(self) -> str:
+        return "{} {} {} {}".format(*self)
+
+    @property
+    def is_folder(self) -> bool:
+        return self.files >= 0
+
+    @property
+    def written(self) -> float:
+        """Unix time. Never in the future, or a scanner's fast clock would put old scans ahead of new ones."""
+        return min(self.modified / 1e9, time.time())
+
+    def is_rewritten(self, before: Self) -> bool:
+        return self[:3] != before[:3]
 
 
 def is_scan(path: Path, settings: Settings) -> bool:

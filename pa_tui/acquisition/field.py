@@ -6,9 +6,9 @@ import numpy as np
 
 from pa_tui.acquisition.limits import check_limit
 from pa_tui.acquisition.model import Origin
-from pa_tui.acquisition.surface import Surface, depth_direction
 from pa_tui.errors import ScanError
-from pa_tui.recon.grid import Grid, voxel_counts
+from pa_tui.geometry.grid import Grid, voxel_counts
+from pa_tui.geometry.surface import Surface, depth_direction
 
 SPACINGS = [digits * scale for scale in (1e-6, 1e-5, 1e-4, 1e-3, 1e-2) for digits in (1, 1.5, 2, 2.5, 3, 4, 5, 7.5)]
 USUAL_SPACING = 1e-4

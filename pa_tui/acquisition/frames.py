@@ -7,7 +7,8 @@ from pathlib import Path
 
 import numpy as np
 
-from pa_tui.acquisition.stored import Recording, Stored, reading
+from pa_tui.acquisition.containers.stored import Stored, reading
+from pa_tui.acquisition.model import Recording
 
 ORDER = ("frame", "wavelength", "detector", "time")
 BLOCK_BYTES = 4 * 2**20

@@ -12,13 +12,12 @@ from pa_tui.acquisition.detectors import parametric, read_positions
 from pa_tui.acquisition.field import check_reached, derive_fov, make_grid, usual_spacing
 from pa_tui.acquisition.frames import ORDER, FrameReader, digest
 from pa_tui.acquisition.limits import check_plausible, check_size
-from pa_tui.acquisition.model import Acquisition, Origin
-from pa_tui.acquisition.stored import Recording
-from pa_tui.acquisition.surface import Surface, fit_surface, weighted_normals
+from pa_tui.acquisition.model import Acquisition, Origin, Recording
 from pa_tui.config import Settings
 from pa_tui.config.scan import InputSettings
 from pa_tui.errors import ScanError
-from pa_tui.recon.layout import Layout
+from pa_tui.geometry.layout import Layout
+from pa_tui.geometry.surface import Surface, fit_surface, weighted_normals
 
 ASSUMED_SPEED = 1500.0
 SMALLEST_Z_STEP = 5e-6  # m; less is the stage's jitter

@@ -4,9 +4,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from pa_tui.acquisition.model import Acquisition, Origin
-from pa_tui.acquisition.stored import Recording
-from pa_tui.recon.grid import Grid
+from pa_tui.acquisition.model import Acquisition, Origin, Recording
+from pa_tui.geometry.grid import Grid
 
 PLOT_COLUMNS, PLOT_ROWS = 37, 13
 

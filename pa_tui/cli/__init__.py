@@ -14,7 +14,7 @@ from pa_tui.cli.process import process
 from pa_tui.cli.simulate import simulate
 from pa_tui.cli.train import train_adn
 from pa_tui.errors import PaTuiError, SettingsError
-from pa_tui.text import printable
+from pa_tui.terminal.text import printable
 
 app = typer.Typer(
     help="Live photoacoustic reconstruction and artifact removal, in the terminal.",

@@ -41,7 +41,7 @@ def demo(assignments: SetOption = None, method: MethodOption = None, ascii_only:
         configuration = Configuration(home / "config.toml", overrides_from(assignments, method=method))
         client = Client(configuration.place, partial(launch.start, configuration))
         client.demo = True
-        command = [sys.executable, "-P", "-m", "pa_tui.simulate.scanner", str(home / "config.toml")]
+        command = [sys.executable, "-P", "-m", "pa_tui.cli.demo_scanner", str(home / "config.toml")]
         with (home / "scanner.log").open("w") as log:
             scanner = subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=log, stderr=log, process_group=0)
         cleanup.callback(scanner.wait)

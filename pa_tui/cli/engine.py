@@ -13,7 +13,7 @@ import typer
 
 from pa_tui.cli.options import ConfigOption, JsonOption, MethodOption, OutOption, SetOption, overrides_from
 from pa_tui.errors import PaTuiError, SettingsError
-from pa_tui.text import printable
+from pa_tui.terminal.text import printable
 
 if TYPE_CHECKING:
     from pa_tui.engine.client import Client
@@ -135,7 +135,7 @@ def _despite(error: SettingsError, folder: Path | None) -> "Client":
     """A broken configuration must not hide the engine that has refused it too, and carries on."""
     from pa_tui.config import load_settings
     from pa_tui.engine.client import Client
-    from pa_tui.engine.place import Place
+    from pa_tui.engine.paths import Place
 
     if folder:
         client = Client(Place.of(load_settings(None, {"watch.folder": str(folder)})))

@@ -11,7 +11,7 @@ import typer
 
 from pa_tui.cli.options import JsonOption
 from pa_tui.errors import PaTuiError, SettingsError
-from pa_tui.text import printable
+from pa_tui.terminal.text import printable
 
 SPELLINGS = {"nii": "nifti", "tif": "tiff"}
 

@@ -16,7 +16,7 @@ from pa_tui.cli.options import (
     settings_from,
 )
 from pa_tui.errors import ScanError, SettingsError
-from pa_tui.text import printable
+from pa_tui.terminal.text import printable
 
 if TYPE_CHECKING:
     from pa_tui.config import Settings
@@ -102,8 +102,8 @@ def init(
 def _remarks(sample: Path, settings: "Settings") -> tuple[dict[str, tuple[Any, str]], str]:
     """What the sample supplies and lacks, by setting; and a sentence on whether it can be read."""
     from pa_tui.acquisition import Origin, find_scans, open_scan
-    from pa_tui.acquisition.readers import read_header
-    from pa_tui.acquisition.stored import reading
+    from pa_tui.acquisition.containers.stored import reading
+    from pa_tui.acquisition.formats import read_header
     from pa_tui.acquisition.summary import supplied_settings
 
     source = next(find_scans(sample, settings), None)

@@ -10,10 +10,10 @@ import typer
 
 from pa_tui.cli.options import ConfigOption, JsonOption, MethodOption, OutOption, SetOption, overrides_from
 from pa_tui.errors import SettingsError
-from pa_tui.text import printable
+from pa_tui.terminal.text import printable
 
 if TYPE_CHECKING:
-    from pa_tui.batch import Job, Outcome
+    from pa_tui.batch.local import Job, Outcome
     from pa_tui.config import Settings
 
 
@@ -35,7 +35,7 @@ def process(
     ] = None,
 ) -> None:
     """Process scans once, with no engine."""
-    from pa_tui.batch import Job
+    from pa_tui.batch.local import Job
     from pa_tui.config import find_config, load_settings, override
 
     overrides = overrides_from(assignments, out, method)
@@ -50,7 +50,7 @@ def process(
     jobs = [Job(source, settings, folder, overrides | variant) for source in sources for variant in variants]
 
     if scheduler:
-        from pa_tui.cluster import run_jobs
+        from pa_tui.batch.cluster import run_jobs
     failed = 0
     for outcome in run_jobs(jobs, scheduler) if scheduler else _run_here(jobs):
         failed += outcome.error is not None
@@ -74,7 +74,7 @@ def _check_needs(settings: "Settings") -> None:
 
 def _sweep(sizes: str, settings: "Settings") -> list[dict[str, Any]]:
     from pa_tui.config import override
-    from pa_tui.config.zs_a2a import parse_subsets
+    from pa_tui.methods.zs_a2a.settings import parse_subsets
 
     if settings.method not in ("zs-a2a", "peel"):
         raise SettingsError(f"{settings.method} has no subset size to sweep. Use --method zs-a2a or peel.")
@@ -102,8 +102,8 @@ def _run_here(jobs: list["Job"]) -> Iterator["Outcome"]:
     from rich.console import Console
     from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
 
-    from pa_tui.batch import run_job
-    from pa_tui.device import choose_device
+    from pa_tui.batch.local import run_job
+    from pa_tui.pipeline.device import choose_device
 
     if notice := choose_device(jobs[0].settings.device).notice:
         typer.echo(printable(notice), err=True)

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from pa_tui.errors import SettingsError
-from pa_tui.text import printable
+from pa_tui.terminal.text import printable
 
 REFERENCE_DETECTORS = {"ring": 512, "sphere": 2048, "bowl": 2048}
 

@@ -10,15 +10,15 @@ import typer
 
 from pa_tui.cli.options import ConfigOption, JsonOption, SetOption, settings_from
 from pa_tui.errors import SettingsError
-from pa_tui.text import printable
+from pa_tui.terminal.text import printable
 
 if TYPE_CHECKING:
     import torch
     from rich.console import Console
 
     from pa_tui.config import Settings
-    from pa_tui.methods.pat_adn.dataset import Dataset
-    from pa_tui.methods.pat_adn.training import Training
+    from pa_tui.methods.pat_adn.training.dataset import Dataset
+    from pa_tui.methods.pat_adn.training.run import Training
 
 
 def train_adn(
@@ -65,9 +65,9 @@ def train_adn(
     from filelock import FileLock, Timeout
     from rich.console import Console
 
-    from pa_tui.device import choose_device
-    from pa_tui.methods.pat_adn.display import train_visibly
-    from pa_tui.methods.pat_adn.training import Target, Training
+    from pa_tui.cli.train_display import train_visibly
+    from pa_tui.methods.pat_adn.training.run import Target, Training
+    from pa_tui.pipeline.device import choose_device
 
     earlier = find_checkpoint(override(settings, {"pat_adn.checkpoint": start_from})) if start_from else None
     target = Target(path, note, shlex.join(["pa-tui", *sys.argv[1:]]), overwrite, earlier)
@@ -103,8 +103,8 @@ def _read(
     device: "torch.device",
     console: "Console",
 ) -> "Dataset":
-    from pa_tui.methods.pat_adn import dataset
-    from pa_tui.methods.pat_adn.display import progress_bar
+    from pa_tui.cli.train_display import progress_bar
+    from pa_tui.methods.pat_adn.training import dataset
 
     with progress_bar(console) as bar:
         task = bar.add_task("Reading", total=None)

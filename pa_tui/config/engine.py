@@ -5,7 +5,7 @@ from typing import Annotated
 
 from pydantic import Field
 
-from pa_tui.config.base import Section
+from pa_tui.section import Section
 
 
 class WatchSettings(Section):

@@ -8,9 +8,9 @@ from typing import Any, Literal, get_args, get_origin
 
 from pydantic.fields import FieldInfo
 
-from pa_tui.config.base import Section
 from pa_tui.config.settings import Settings
 from pa_tui.errors import SettingsError
+from pa_tui.section import Section
 
 
 @cache

@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, NonNegativeInt, field_validator, model_validator
 
-from pa_tui.config.base import Section
+from pa_tui.section import Section
 
 Axis = Literal["frame", "wavelength", "detector", "time"]
 SampleType = Literal["int8", "uint8", "int16", "uint16", "int32", "uint32", "float32", "float64"]

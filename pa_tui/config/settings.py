@@ -5,12 +5,12 @@ from typing import Any, Literal, get_args
 
 from pydantic import Field
 
-from pa_tui.config.base import Section
 from pa_tui.config.engine import EngineSettings, OutputSettings, WatchSettings
-from pa_tui.config.pat_adn import PatAdnSettings
-from pa_tui.config.peel import PeelSettings
 from pa_tui.config.scan import ArraySettings, GridSettings, InputSettings, SignalSettings
-from pa_tui.config.zs_a2a import ZsA2aSettings
+from pa_tui.methods.pat_adn.settings import PatAdnSettings
+from pa_tui.methods.peel.settings import PeelSettings
+from pa_tui.methods.zs_a2a.settings import ZsA2aSettings
+from pa_tui.section import Section
 
 Method = Literal["ubp", "zs-a2a", "pat-adn", "peel"]
 METHODS: tuple[Method, ...] = get_args(Method)

@@ -7,7 +7,7 @@ from itertools import groupby
 from typing import Any
 
 from pa_tui.config.keys import fields
-from pa_tui.text import printable
+from pa_tui.terminal.text import printable
 
 INTRODUCTION = """\
 # Settings of pa-tui. Remove the "# " before a setting to change it; the value shown is its default, or an example

@@ -20,10 +20,10 @@ from pa_tui.config import Settings, override
 from pa_tui.config.keys import flatten, known_key
 from pa_tui.config.load import NOT_PER_SCAN
 from pa_tui.engine import lock
-from pa_tui.engine.database import SCHEMA_VERSION, Database
 from pa_tui.engine.model import Changes, Run, Scan, State, Status, WorkerStatus
-from pa_tui.engine.place import EngineError, Place
-from pa_tui.errors import SettingsError
+from pa_tui.engine.paths import Place
+from pa_tui.engine.store.database import SCHEMA_VERSION, Database
+from pa_tui.errors import EngineError, SettingsError
 
 if TYPE_CHECKING:
     import numpy as np
@@ -79,7 +79,7 @@ class Client:
 
     def previews(self, run_id: int) -> dict[str, "Preview"]:
         """The "ubp" and "clean" projections of a run that has no result file. A queued run may have its "ubp"."""
-        from pa_tui.engine.arrays import unpack_preview
+        from pa_tui.engine.store.blobs import unpack_preview
 
         rows = self._rows("SELECT kind, arrays FROM previews WHERE run_id = ?", run_id)
         return {kind: unpack_preview(kind, arrays) for kind, arrays in rows}
@@ -190,7 +190,7 @@ class Client:
 
     def probe_result(self, probe_id: int) -> dict[str, "np.ndarray"] | None:
         """None until it is answered, and for ever if it was replaced. Raises `EngineError` if it failed."""
-        from pa_tui.engine.arrays import unpack
+        from pa_tui.engine.store.blobs import unpack
 
         for error, arrays in self._rows("SELECT error, arrays FROM probes WHERE id = ? AND answered", probe_id):
             if error:

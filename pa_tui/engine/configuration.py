@@ -9,7 +9,7 @@ from typing import Any
 from pa_tui.config import find_config, load_settings
 from pa_tui.engine.client import Client
 from pa_tui.engine.lifetime import leave_deleted_folder
-from pa_tui.engine.place import Place
+from pa_tui.engine.paths import Place
 from pa_tui.errors import SettingsError
 
 log = logging.getLogger(__name__)

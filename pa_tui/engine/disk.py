@@ -7,8 +7,9 @@ import shutil
 import time
 
 from pa_tui.engine.lock import Lock, LockedError
-from pa_tui.engine.place import EngineError, Place, mount_point
-from pa_tui.engine.store import Store
+from pa_tui.engine.paths import Place, mount_point
+from pa_tui.engine.store.transitions import Store
+from pa_tui.errors import EngineError
 
 log = logging.getLogger(__name__)
 

@@ -4,11 +4,11 @@ import logging
 import os
 import time
 
-from pa_tui.engine.ledger import Ledger
+from pa_tui.acquisition.discovery import Stamp
 from pa_tui.engine.model import Priority, State
-from pa_tui.engine.store import Store
-from pa_tui.engine.tree import Stamp
-from pa_tui.engine.watcher import Arriving, Gone, Listing, Settled, Sighting, Watcher
+from pa_tui.engine.store.transitions import Store
+from pa_tui.engine.sync import Ledger
+from pa_tui.engine.watch.watcher import Arriving, Gone, Listing, Settled, Sighting, Watcher
 
 log = logging.getLogger(__name__)
 

@@ -10,7 +10,8 @@ from functools import partial
 from pa_tui.config.keys import flatten
 from pa_tui.engine.client import Client
 from pa_tui.engine.configuration import Configuration
-from pa_tui.engine.place import EngineError, Place
+from pa_tui.engine.paths import Place
+from pa_tui.errors import EngineError
 
 START_LIMIT_S = 60
 

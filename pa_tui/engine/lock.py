@@ -6,7 +6,7 @@ import socket
 import time
 from pathlib import Path
 
-from pa_tui.engine.place import EngineError
+from pa_tui.errors import EngineError
 
 
 class LockedError(EngineError):

@@ -5,14 +5,14 @@ import os
 import time
 
 from pa_tui.engine.disk import lack_of_room_in
-from pa_tui.engine.ledger import Ledger
-from pa_tui.engine.messages import Advance, Ended, Kind, NewData, Outcome
 from pa_tui.engine.model import State
 from pa_tui.engine.scheduler import Scheduler
-from pa_tui.engine.store import Store
-from pa_tui.engine.supervisor import Task, Worker
+from pa_tui.engine.store.transitions import Store
+from pa_tui.engine.sync import Ledger
+from pa_tui.engine.workers.messages import Advance, Ended, Kind, NewData, Outcome
+from pa_tui.engine.workers.process import Task, Worker
 from pa_tui.errors import ResultError
-from pa_tui.text import printable
+from pa_tui.terminal.text import printable
 
 log = logging.getLogger(__name__)
 

@@ -6,13 +6,13 @@ from collections.abc import Callable, Iterator
 from sqlite3 import Row
 from typing import Any
 
+from pa_tui.acquisition.discovery import Stamp
 from pa_tui.engine.client import check_overrides
-from pa_tui.engine.ledger import Ledger
+from pa_tui.engine.live_settings import Tuning
 from pa_tui.engine.model import Priority, State
-from pa_tui.engine.store import Store
-from pa_tui.engine.summary import AT_WORK, MISSING
-from pa_tui.engine.tree import Stamp
-from pa_tui.engine.tuning import Tuning
+from pa_tui.engine.store.summary import AT_WORK, MISSING
+from pa_tui.engine.store.transitions import Store
+from pa_tui.engine.sync import Ledger
 from pa_tui.errors import PaTuiError
 
 log = logging.getLogger(__name__)

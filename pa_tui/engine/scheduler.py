@@ -9,13 +9,13 @@ from pathlib import Path
 from sqlite3 import Row
 from typing import Any
 
-from pa_tui.engine.ledger import Ledger
-from pa_tui.engine.messages import Job, Kind
+from pa_tui.acquisition.discovery import Stamp
+from pa_tui.engine.live_settings import Tuning
 from pa_tui.engine.model import Priority, State
-from pa_tui.engine.store import Store
-from pa_tui.engine.supervisor import Task, Worker
-from pa_tui.engine.tree import Stamp
-from pa_tui.engine.tuning import Tuning
+from pa_tui.engine.store.transitions import Store
+from pa_tui.engine.sync import Ledger
+from pa_tui.engine.workers.messages import Job, Kind
+from pa_tui.engine.workers.process import Task, Worker
 
 PROBE, GLANCE = -1, 0  # ahead of every `Priority`
 GLANCES = 8  # only this many of the newest scans are worth being back-projected twice

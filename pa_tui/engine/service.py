@@ -11,13 +11,14 @@ from pathlib import Path
 
 from pa_tui.engine.configuration import Configuration
 from pa_tui.engine.disk import ResultsDisk
-from pa_tui.engine.engine import Engine
 from pa_tui.engine.launch import require_folder
-from pa_tui.engine.ledger import ROSTER, Ledger
+from pa_tui.engine.live_settings import Tuning
 from pa_tui.engine.lock import Lock, LockedError
-from pa_tui.engine.place import EngineError, Place
-from pa_tui.engine.store import Store
-from pa_tui.engine.tuning import Tuning
+from pa_tui.engine.loop import Engine
+from pa_tui.engine.paths import Place
+from pa_tui.engine.store.transitions import Store
+from pa_tui.engine.sync import ROSTER, Ledger
+from pa_tui.errors import EngineError
 
 log = logging.getLogger(__name__)
 

@@ -10,7 +10,7 @@ from pa_tui.export.names import description, image_name
 from pa_tui.export.spacing import even_positions, resample
 from pa_tui.results import Result
 from pa_tui.results.picture import projections_picture
-from pa_tui.text import printable
+from pa_tui.terminal.text import printable
 
 INCH = 0.0254
 

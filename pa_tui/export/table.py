@@ -11,7 +11,7 @@ from pa_tui.export.names import claim
 from pa_tui.export.runs import find_runs
 from pa_tui.results import Result, read_notes
 from pa_tui.results.reader import is_superseded
-from pa_tui.text import printable
+from pa_tui.terminal.text import printable
 
 SCORES = [(score, kind) for score in ("cnr", "psnr", "ssim") for kind in ("ubp", "clean")]
 COLUMNS = (

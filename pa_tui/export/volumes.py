@@ -13,7 +13,7 @@ import tifffile
 from pa_tui.errors import ResultError
 from pa_tui.export.names import description, image_name
 from pa_tui.export.spacing import even_positions, resample
-from pa_tui.recon.grid import Grid
+from pa_tui.geometry.grid import Grid
 from pa_tui.results import Result
 
 MM = 1e3

@@ -8,7 +8,7 @@ import numpy as np
 from torch import Tensor
 
 from pa_tui.config import Settings
-from pa_tui.recon.layout import Layout
+from pa_tui.geometry.layout import Layout
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from pa_tui.recon.grid import Grid
+from pa_tui.geometry.grid import Grid
 
 Box = tuple[float, float, float, float]
 """First column, last column, first row and last row: the outer edges, in metres."""

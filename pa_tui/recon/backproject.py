@@ -5,14 +5,13 @@ covers every delay between a detector and the grid, so that they need no bounds 
 """
 
 from collections.abc import Callable, Iterator
-from importlib import import_module
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from pa_tui.memory import piece
-from pa_tui.recon.layout import Layout
+from pa_tui.geometry.layout import Layout
+from pa_tui.recon.memory import piece
 
 MARGIN = 2  # table entries past the nearest and the farthest voxel, against rounding
 TABLE_ENTRIES = 1 << 24  # in one launch: bounds memory
@@ -59,7 +58,13 @@ def backproject_subsets(
 
 def _kernel_for(device: torch.device) -> Callable[..., None]:
     """Imported on first use: a CPU build of torch comes without Triton."""
-    return import_module(f"pa_tui.recon.ubp_{device.type}").accumulate
+    if device.type == "cuda":
+        from pa_tui.recon.kernels import backproject_triton
+
+        return backproject_triton.accumulate
+    from pa_tui.recon.kernels import backproject_numba
+
+    return backproject_numba.accumulate
 
 
 def _launches(members: np.ndarray, most: int) -> Iterator[tuple[np.ndarray, int]]:

@@ -5,8 +5,8 @@ from math import ceil, log2
 import torch
 from torch import Tensor
 
-from pa_tui.memory import piece
-from pa_tui.recon.layout import Layout
+from pa_tui.geometry.layout import Layout
+from pa_tui.recon.memory import piece
 
 SPIKE_SECONDS = 0.5e-6  # the laser's electrical spike; sound travels 0.75 mm in that time
 BUTTERWORTH_ORDER = 4

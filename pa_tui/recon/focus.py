@@ -13,9 +13,9 @@ import torch
 from scipy import ndimage
 from torch import Tensor
 
+from pa_tui.geometry.grid import VIEWS, Grid
+from pa_tui.geometry.layout import Layout
 from pa_tui.recon.backproject import backproject
-from pa_tui.recon.grid import VIEWS, Grid
-from pa_tui.recon.layout import Layout
 
 REACH = 0.08  # of the starting speed, to either side: from cold water to muscle
 SPEEDS = 81

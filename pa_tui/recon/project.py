@@ -11,8 +11,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from pa_tui.recon import project_numba
-from pa_tui.recon.layout import Layout
+from pa_tui.geometry.layout import Layout
+from pa_tui.recon.kernels import project_numba
 
 
 @dataclass(frozen=True)
@@ -42,7 +42,7 @@ class Projector:
         """The (detectors, samples) that sources at `points` leave."""
         amplitudes = amplitudes.contiguous()
         if points.is_cuda:
-            from pa_tui.recon import project_triton
+            from pa_tui.recon.kernels import project_triton
 
             return project_triton.scatter(points, amplitudes, self.detectors, self.samples)
         arrays = points.numpy(), amplitudes.numpy(), self.detectors.numpy()
@@ -51,7 +51,7 @@ class Projector:
     def transpose(self, points: Tensor, traces: Tensor) -> Tensor:
         """The plain sum of the traces at each point's delays."""
         if points.is_cuda:
-            from pa_tui.recon import project_triton
+            from pa_tui.recon.kernels import project_triton
 
             return project_triton.gather(points, traces.contiguous(), self.detectors)
         padded = torch.nn.functional.pad(traces, (0, 2)).contiguous()

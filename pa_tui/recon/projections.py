@@ -3,7 +3,7 @@
 import numpy as np
 from torch import Tensor
 
-from pa_tui.recon.grid import VIEWS, Grid
+from pa_tui.geometry.grid import VIEWS, Grid
 
 
 def project_maxima(images: Tensor, grid: Grid) -> dict[str, Tensor]:

@@ -1,16 +1,15 @@
 """The results folder, which is the record: a folder for each scan, with its runs and its notes."""
 
-from pa_tui.results.folders import remove_leftovers, run_files, scan_folder
+from pa_tui.results.folders import run_files, scan_folder
 from pa_tui.results.notes import Notes, edit_notes, read_notes
 from pa_tui.results.reader import Result
-from pa_tui.results.recipe import resolve_settings, settings_digest
+from pa_tui.results.settings import resolve_settings, settings_digest
 
 __all__ = [
     "Notes",
     "Result",
     "edit_notes",
     "read_notes",
-    "remove_leftovers",
     "resolve_settings",
     "run_files",
     "scan_folder",

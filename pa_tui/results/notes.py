@@ -8,8 +8,9 @@ from typing import Any
 from pydantic import BaseModel, ConfigDict, ValidationError
 
 from pa_tui.errors import ResultError
+from pa_tui.files import publish
 from pa_tui.metrics.contrast import Regions
-from pa_tui.results.folders import folder_lock, publish
+from pa_tui.results.folders import folder_lock
 
 FILE_NAME = "notes.json"
 

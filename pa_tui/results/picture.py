@@ -6,7 +6,7 @@ from functools import cache
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
-from pa_tui.recon.grid import Grid, scale_bar_length
+from pa_tui.geometry.grid import Grid, scale_bar_length
 
 LONGEST_SIDE = 384  # pixels; larger grids keep one pixel a voxel
 GAP, CAPTION = 8, 22

@@ -11,7 +11,7 @@ import h5py
 import numpy as np
 
 from pa_tui.errors import ResultError
-from pa_tui.recon.grid import VIEWS, Grid
+from pa_tui.geometry.grid import VIEWS, Grid
 from pa_tui.results.folders import run_files
 
 FORMAT, FORMAT_VERSION = "pa-tui-result", 1

@@ -1,6 +1,7 @@
 """Writing a run's file: image by image under a temporary name, then sealed and numbered."""
 
 import errno
+import io
 import json
 import os
 import shutil
@@ -14,18 +15,49 @@ import h5py
 import numpy as np
 
 from pa_tui.acquisition import Acquisition
-from pa_tui.recon.grid import VIEWS
-from pa_tui.results.folders import partial_file, publish, run_files, run_number, scan_folder
+from pa_tui.files import partial_file, publish
+from pa_tui.geometry.grid import VIEWS
+from pa_tui.results.folders import run_files, run_number, scan_folder
 from pa_tui.results.notes import Notes, edit_notes
 from pa_tui.results.picture import projections_picture
 from pa_tui.results.reader import FORMAT, FORMAT_VERSION
-from pa_tui.results.sink import Sink
-from pa_tui.text import printable
+from pa_tui.terminal.text import printable
 
 DESCRIPTIONS = {
     "ubp": "Direct image by universal back-projection. Take amplitudes and wavelength ratios from this one.",
     "clean": "Artifacts removed, on the scale of /ubp. Not quantitative: cleaning dims faint structure most.",
 }
+
+
+class Sink(io.FileIO):
+    """Keeps a failed write from HDF5, which does not recover from one and later crashes the process."""
+
+    failure: OSError | None = None
+
+    def write(self, data: Any, /) -> int:
+        left = memoryview(data).cast("B")
+        size = len(left)
+        with self._remembering():
+            while left and not self.failure:
+                left = left[super().write(left) :]
+        return size
+
+    def truncate(self, size: int | None = None, /) -> int:
+        with self._remembering():
+            super().truncate(size)
+        return size or 0
+
+    def check(self) -> None:
+        """Raise the first failure, if there was one."""
+        if self.failure:
+            raise self.failure
+
+    @contextmanager
+    def _remembering(self) -> Iterator[None]:
+        try:
+            yield
+        except OSError as error:
+            self.failure = self.failure or OSError(error.errno, error.strerror, str(self.name))
 
 
 class RunWriter:

@@ -10,8 +10,8 @@ import h5py
 import numpy as np
 from pydantic import Field, model_validator
 
-from pa_tui.acquisition import geometry
-from pa_tui.config.base import Section
+from pa_tui.geometry import arrays
+from pa_tui.section import Section
 from pa_tui.simulate import phantoms
 from pa_tui.simulate.phantoms import Phantom
 from pa_tui.simulate.waves import pressure
@@ -61,7 +61,7 @@ class Scene(Section):
 
     @property
     def positions(self) -> np.ndarray:
-        return getattr(geometry, self.array)(self.detectors, self.radius)
+        return getattr(arrays, self.array)(self.detectors, self.radius)
 
 
 def make_phantom(scene: Scene) -> Phantom:

@@ -5,7 +5,7 @@ from functools import partial
 from pa_tui.ui.commands import export, queue, runs, seeing, tools
 from pa_tui.ui.dialogs.base import Reader
 from pa_tui.ui.dialogs.readers import help_text
-from pa_tui.ui.keys import Action, Key
+from pa_tui.ui.keymap import Action, Key
 from pa_tui.ui.screens.base import DeskScreen
 from pa_tui.ui.state.viewing import Layer
 

@@ -10,12 +10,12 @@ from textual.screen import Screen
 from pa_tui.engine.client import Client
 from pa_tui.ui import words
 from pa_tui.ui.hangup import leave_on_signals
-from pa_tui.ui.imaging.palette import Depth
-from pa_tui.ui.look import THEME, AsciiFilter
+from pa_tui.ui.render.palette import Depth
 from pa_tui.ui.screens.base import DeskScreen
 from pa_tui.ui.screens.console import Console
 from pa_tui.ui.state.desk import Desk
 from pa_tui.ui.state.viewing import Viewing
+from pa_tui.ui.theme import THEME, AsciiFilter
 
 POLL_SECONDS = 0.2
 

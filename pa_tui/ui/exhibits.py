@@ -7,17 +7,17 @@ from rich.text import Text
 
 from pa_tui.engine.model import Run, Scan, State
 from pa_tui.errors import ResultError
-from pa_tui.recon.grid import VIEWS
+from pa_tui.geometry.grid import VIEWS
 from pa_tui.ui import words
-from pa_tui.ui.imaging.cells import Drawing
-from pa_tui.ui.imaging.raster import Picture, Window
-from pa_tui.ui.look import BAD, MUTED
 from pa_tui.ui.panels.image import Exhibit
 from pa_tui.ui.panels.status import checkpoint_flags
+from pa_tui.ui.render.cells import Drawing
+from pa_tui.ui.render.raster import Picture, Window
 from pa_tui.ui.state.desk import Desk
 from pa_tui.ui.state.images import RunImages, white_of
 from pa_tui.ui.state.probe import Probe
 from pa_tui.ui.state.viewing import Cut, Layer, Viewing
+from pa_tui.ui.theme import BAD, MUTED
 
 WAITING_FOR = {
     State.OLD: "This scan was here before the folder was watched.\n\nr processes it, and O all the old scans.",

@@ -11,10 +11,10 @@ from rich.text import Text
 from pa_tui.config import parse_assignments
 from pa_tui.engine.model import Run, State, Status
 from pa_tui.results.folders import run_number
-from pa_tui.text import printable
-from pa_tui.ui.look import BAD, BUSY, GOOD, KEY, MUTED, WARNING
+from pa_tui.terminal.text import printable
 from pa_tui.ui.state.desk import SUBSET_METHODS
 from pa_tui.ui.state.recipes import SPEED
+from pa_tui.ui.theme import BAD, BUSY, GOOD, KEY, MUTED, WARNING
 
 METHOD_NAMES = {"ubp": "UBP", "zs-a2a": "ZS-A2A", "pat-adn": "PAT-ADN", "peel": "Peel"}
 METHOD_ADVICE = {

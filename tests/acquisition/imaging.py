@@ -2,7 +2,7 @@
 
 import torch
 
-from pa_tui.frames import load_frame
+from pa_tui.pipeline.batches import load_frame
 from pa_tui.recon.backproject import backproject
 
 

@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
 
-from pa_tui.acquisition import geometry
 from pa_tui.acquisition.checks import check_frame, describe
-from tests.acquisition.writers import TRACES, waves
+from pa_tui.geometry import arrays
+from tests.support.writers import TRACES, waves
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -22,7 +22,7 @@ def measured(seed=0, noise=20):
         TRACES[None],
         TRACES[None].clip(0),
         TRACES[None] * 1e-20,
-        waves(geometry.linear(48, 3e-4), {(-6.0, 0, 1.5): 1})[None],
+        waves(arrays.linear(48, 3e-4), {(-6.0, 0, 1.5): 1})[None],
         (measured() / 40).round(),
         *(measured(seed, noise) for seed, noise in enumerate([0.3, 20, 2000])),
     ],

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from pa_tui.acquisition import fingerprint
 from pa_tui.acquisition.checks import check_frame
 from pa_tui.errors import ScanError
-from tests.acquisition.writers import FORMATS, TRACES, ipasc, understand
+from tests.support.writers import FORMATS, TRACES, ipasc, understand
 
 seeded = settings(max_examples=12, derandomize=True, deadline=None, database=None, suppress_health_check=HealthCheck)
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")

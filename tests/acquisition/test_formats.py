@@ -4,11 +4,12 @@ import h5py
 import numpy as np
 import pytest
 
-from pa_tui.acquisition import Origin, fingerprint, geometry
+from pa_tui.acquisition import Origin, fingerprint
 from pa_tui.errors import IncompleteScanError, ScanError
-from tests.acquisition import writers as write
+from pa_tui.geometry import arrays
 from tests.acquisition.imaging import direct_image
-from tests.acquisition.writers import BARE, FORMATS, GRID, POINTS, POSITIONS, TRACES, understand
+from tests.support import writers as write
+from tests.support.writers import BARE, FORMATS, GRID, POINTS, POSITIONS, TRACES, understand
 
 PLAIN_UBP = GRID | {"signal.filter": "ubp", "signal.band_mhz": [0.05, 7]}
 SERIES = np.random.default_rng(0).integers(-99, 99, (3, 2, 48, 20)).astype("f4")  # frame, wavelength, detector, time
@@ -130,7 +131,7 @@ def test_kwave_sensor_mask_and_late_start(tmp_path):
 
 
 def test_a_scanned_line_images_a_point_on_its_own_voxel(tmp_path):
-    traces = write.waves(geometry.planar(16, 12, 5e-4, 4e-4), {(1.0, -0.6, 4.0): 1})
+    traces = write.waves(arrays.planar(16, 12, 5e-4, 4e-4), {(1.0, -0.6, 4.0): 1})
     for row, part in enumerate(np.split(traces, 12)):
         write.npy(tmp_path / f"data_{(23 + row // 6) % 24:02}_00_{row:02}_000_{row}.npy", part)  # past midnight
     settings = {"input.folder_as_scan": True, "array.shape": "planar", "array.pitch_mm": 0.5, "array.step_mm": 0.4}

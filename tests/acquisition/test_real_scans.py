@@ -9,9 +9,9 @@ import pytest
 from scipy import ndimage
 
 from pa_tui.acquisition.checks import check_frame, describe
-from tests.acquisition import writers as write
 from tests.acquisition.imaging import direct_image
-from tests.acquisition.writers import understand
+from tests.support import writers as write
+from tests.support.writers import understand
 
 DATA = Path(os.environ.get("PA_TUI_DATA", ""))
 MOUSE = DATA / "mouse_patato/test_data.hdf5"

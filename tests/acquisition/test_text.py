@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from pa_tui.errors import IncompleteScanError, ScanError
-from tests.acquisition import writers as write
-from tests.acquisition.writers import BARE, POSITIONS, TRACES, understand
+from tests.support import writers as write
+from tests.support.writers import BARE, POSITIONS, TRACES, understand
 
 SIGNALS, MILLIMETRES = TRACES / 8 + 0.0625, (POSITIONS * 1e3).round(4)
 

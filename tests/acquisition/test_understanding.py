@@ -6,10 +6,11 @@ import h5py
 import numpy as np
 import pytest
 
-from pa_tui.acquisition import Origin, geometry
+from pa_tui.acquisition import Origin
 from pa_tui.errors import IncompleteScanError, ScanError
-from tests.acquisition import writers as write
-from tests.acquisition.writers import BARE, FORMATS, POSITIONS, RING, TRACES, understand
+from pa_tui.geometry import arrays
+from tests.support import writers as write
+from tests.support.writers import BARE, FORMATS, POSITIONS, RING, TRACES, understand
 
 
 def test_settings_override_the_file_and_flag_only_a_disagreement(tmp_path):
@@ -61,11 +62,11 @@ def test_parametric_arrays(tmp_path, settings, first, last):
 @pytest.mark.parametrize(
     ("positions", "flat_axis", "centre"),
     [
-        (geometry.ring(48, 0.01) + np.array([0.02, 0, 0.005]), 0, (0.02, 0, 0.005)),
-        (geometry.arc(48, 0.01, 1, 0.04)[:, [0, 2, 1]], 1, (0, 0, 0)),
-        (geometry.linear(48, 3e-4), 1, (0, 0, 0.0075)),
-        (geometry.bowl(48, 0.012), None, (0, 0, 0)),
-        (geometry.planar(8, 6, 3e-3, 3e-3), None, (0, 0, 0.0075)),
+        (arrays.ring(48, 0.01) + np.array([0.02, 0, 0.005]), 0, (0.02, 0, 0.005)),
+        (arrays.arc(48, 0.01, 1, 0.04)[:, [0, 2, 1]], 1, (0, 0, 0)),
+        (arrays.linear(48, 3e-4), 1, (0, 0, 0.0075)),
+        (arrays.bowl(48, 0.012), None, (0, 0, 0)),
+        (arrays.planar(8, 6, 3e-3, 3e-3), None, (0, 0, 0.0075)),
     ],
 )
 def test_the_default_grid_lies_where_the_array_looks(tmp_path, positions, flat_axis, centre):

@@ -2,7 +2,7 @@ from pathlib import Path
 
 import pytest
 
-from benchmarks.rig import Rig
+from tests.support.engine import Rig
 
 BRISK = """
 watch.poll_s = 0.1

@@ -9,11 +9,11 @@ import h5py
 import numpy as np
 import pytest
 
-from benchmarks.rig import traces, until, write_tiny
-from pa_tui import pipeline
-from pa_tui.engine import zeros
+from pa_tui.acquisition import zeros
 from pa_tui.engine.model import State
+from pa_tui.pipeline.run import process
 from pa_tui.results import Result
+from tests.support.engine import traces, until, write_tiny
 
 
 @pytest.fixture
@@ -30,7 +30,7 @@ def npy(array):
 def assert_one_right_result(rig, name, tmp_path):
     rig.reaches(name, State.DONE)
     (made,) = rig.files(name)
-    clean = pipeline.process(rig.hot / name, rig.settings, tmp_path / "clean").path
+    clean = process(rig.hot / name, rig.settings, tmp_path / "clean").path
     assert np.array_equal(Result(made).volume("ubp"), Result(clean).volume("ubp"))
     assert [run.result for run in rig.runs(name)] == [made]
 

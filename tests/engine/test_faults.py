@@ -6,9 +6,9 @@ import signal
 import subprocess
 from contextlib import contextmanager, suppress
 
-from benchmarks.rig import is_running, until, write_tiny
 from pa_tui.engine.model import State
 from pa_tui.results import read_notes
+from tests.support.engine import is_running, until, write_tiny
 
 
 @contextmanager

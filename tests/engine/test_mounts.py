@@ -6,12 +6,12 @@ from contextlib import ExitStack
 
 import pytest
 
-from benchmarks.rig import Rig, until, write_tiny
 from pa_tui.config import Settings
-from pa_tui.engine import jobs
-from pa_tui.engine.messages import Job, Kind, Outcome
 from pa_tui.engine.model import State
+from pa_tui.engine.workers import jobs
+from pa_tui.engine.workers.messages import Job, Kind, Outcome
 from pa_tui.progress import ignore
+from tests.support.engine import Rig, until, write_tiny
 
 
 def call(*command):

@@ -6,18 +6,18 @@ from types import SimpleNamespace
 
 import pytest
 
-from benchmarks.rig import until
 from pa_tui.config import load_settings
 from pa_tui.config.engine import EngineSettings
+from pa_tui.engine.after_scan import Hook
 from pa_tui.engine.disk import ResultsDisk
-from pa_tui.engine.hook import Hook
-from pa_tui.engine.ledger import Ledger
-from pa_tui.engine.messages import Kind
+from pa_tui.engine.live_settings import Tuning
 from pa_tui.engine.model import Priority
-from pa_tui.engine.place import Place
+from pa_tui.engine.paths import Place
 from pa_tui.engine.scheduler import Scheduler
-from pa_tui.engine.store import Record, Store
-from pa_tui.engine.tuning import Tuning
+from pa_tui.engine.store.transitions import Record, Store
+from pa_tui.engine.sync import Ledger
+from pa_tui.engine.workers.messages import Kind
+from tests.support.engine import until
 
 
 class Bench:

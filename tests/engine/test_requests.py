@@ -9,11 +9,10 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from benchmarks.rig import traces, until, write_tiny
 from pa_tui.engine.model import State
-from pa_tui.engine.place import EngineError
-from pa_tui.errors import SettingsError
+from pa_tui.errors import EngineError, SettingsError
 from pa_tui.results import Result, read_notes
+from tests.support.engine import traces, until, write_tiny
 
 BRIEF = {"method": "zs-a2a", "zs_a2a.steps": 5}
 ENDLESS = {"method": "zs-a2a", "zs_a2a.steps": 100_000}

@@ -11,12 +11,12 @@ from pathlib import Path
 
 import pytest
 
-from benchmarks.rig import Rig, is_running, process_stat, until, write_tiny
 from benchmarks.soak import Soak
-from benchmarks.tmux import Tmux
 from pa_tui.engine import launch
 from pa_tui.engine.configuration import Configuration
 from pa_tui.engine.model import State
+from tests.support.engine import Rig, is_running, process_stat, until, write_tiny
+from tests.support.tmux import Tmux
 
 # Root may write anywhere, so it gives up that power for the engine.
 UNPRIVILEGED = ["setpriv", "--bounding-set=-dac_override"] if os.geteuid() == 0 else []

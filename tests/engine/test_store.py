@@ -13,11 +13,12 @@ from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, rule
 
 from pa_tui.config import load_settings
-from pa_tui.engine import database
 from pa_tui.engine.client import Client
 from pa_tui.engine.model import Priority, State
-from pa_tui.engine.place import EngineError, Place
-from pa_tui.engine.store import Record, Store
+from pa_tui.engine.paths import Place
+from pa_tui.engine.store import database
+from pa_tui.engine.store.transitions import Record, Store
+from pa_tui.errors import EngineError
 
 NAMES = st.sampled_from(["a.h5", os.fsdecode(b"b\xff.h5")])
 PICK = st.integers(0, 5)

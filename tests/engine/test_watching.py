@@ -11,16 +11,17 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from benchmarks.rig import until
-from pa_tui.acquisition import find_scans
+from pa_tui.acquisition import find_scans, zeros
+from pa_tui.acquisition.discovery import Stamp
 from pa_tui.config import Settings, load_settings
-from pa_tui.engine import watcher, zeros
 from pa_tui.engine.configuration import Configuration
 from pa_tui.engine.disk import ResultsDisk
-from pa_tui.engine.place import Place
-from pa_tui.engine.store import Store
-from pa_tui.engine.tree import Stamp, Tree
+from pa_tui.engine.paths import Place
+from pa_tui.engine.store.transitions import Store
+from pa_tui.engine.watch import watcher
+from pa_tui.engine.watch.tree import Tree
 from pa_tui.errors import SettingsError
+from tests.support.engine import until
 
 PATHS = st.lists(
     st.sampled_from(["a", "b.h5", "Scan_1", "x.msot", "x.bin", ".hidden", "RECONs"]), min_size=1, max_size=3

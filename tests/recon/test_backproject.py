@@ -6,12 +6,12 @@ import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from pa_tui.acquisition import geometry
-from pa_tui.memory import pieces_divided_by
+from pa_tui.geometry import arrays
+from pa_tui.geometry.grid import Grid
+from pa_tui.geometry.layout import Layout
 from pa_tui.recon import backproject as module
 from pa_tui.recon.backproject import backproject, backproject_subsets
-from pa_tui.recon.grid import Grid
-from pa_tui.recon.layout import Layout
+from pa_tui.recon.memory import pieces_divided_by
 
 RATE, SPEED = 40e6, 1500.0
 
@@ -51,7 +51,7 @@ def place(request, monkeypatch):
         pytest.importorskip("triton")
         if torch.cuda.is_available():
             return lambda traces: torch.from_numpy(traces).cuda()
-        from pa_tui.recon.ubp_cuda import accumulate
+        from pa_tui.recon.kernels.backproject_triton import accumulate
 
         monkeypatch.setattr(module, "_kernel_for", lambda device: accumulate)
     return torch.from_numpy
@@ -59,12 +59,12 @@ def place(request, monkeypatch):
 
 LINE = np.c_[np.linspace(-1e-3, 1e-3, 5), np.zeros((5, 2))]
 UP = np.tile([0.0, 0.0, 1.0], (5, 1))
-SPHERE = geometry.sphere(5, 0.06)
+SPHERE = arrays.sphere(5, 0.06)
 CASES = {
     "odd volume": (layout_of(SPHERE, [0, 1.9, -1, -0.1, 2, 3.7]), 2048),
     "corner of a large field": (layout_of(SPHERE, [12, 12.8, 12, 12.8, 11.2, 12.8], -SPHERE), 2560),
     "coarse voxels": (layout_of(SPHERE, [-3, 3, -2, 2, -8, 8], spacing=5e-4), 2048),
-    "xy plane": (layout_of(geometry.ring(5, 0.04), [-1, 2.3, -1, 1.1, 0, 0]), 2048),
+    "xy plane": (layout_of(arrays.ring(5, 0.04), [-1, 2.3, -1, 1.1, 0, 0]), 2048),
     "yz plane": (layout_of(SPHERE, [1, 1, -1, 1.1, 0, 1.7]), 2048),
     "one voxel": (layout_of(SPHERE, [1, 1, 2, 2, 3, 3]), 2048),
     "next to a linear array": (layout_of(LINE, [-1.55, 1.55, 0, 0, -0.25, 1.85], UP), 256),
@@ -98,7 +98,7 @@ def test_voxels_behind_or_on_every_detector_are_zero(place):
 
 
 def test_smaller_pieces_give_the_same_image_and_report_their_progress():
-    layout, traces = layout_of(geometry.sphere(100, 0.06), [-1, 1] * 3), torch.from_numpy(noise(100, 2048))
+    layout, traces = layout_of(arrays.sphere(100, 0.06), [-1, 1] * 3), torch.from_numpy(noise(100, 2048))
     done = []
     with pieces_divided_by(1 << 24):
         image = backproject_subsets(traces, layout, None, done.append)[0]

@@ -3,9 +3,9 @@ import pytest
 import torch
 from scipy.signal import hilbert
 
+from pa_tui.geometry.grid import Grid
+from pa_tui.geometry.layout import Layout
 from pa_tui.recon.filters import filter_traces
-from pa_tui.recon.grid import Grid
-from pa_tui.recon.layout import Layout
 
 RATE = 40e6
 TIME = np.arange(2030) / RATE

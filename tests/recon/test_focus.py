@@ -4,14 +4,15 @@ import numpy as np
 import pytest
 import torch
 
-from pa_tui.acquisition import geometry, open_scan
+from pa_tui.acquisition import open_scan
 from pa_tui.config import load_settings
-from pa_tui.frames import load_frame
+from pa_tui.geometry import arrays
+from pa_tui.geometry.grid import VIEWS, Grid
+from pa_tui.geometry.layout import Layout
+from pa_tui.pipeline.batches import load_frame
 from pa_tui.recon import focus
 from pa_tui.recon.backproject import backproject
 from pa_tui.recon.filters import filter_traces
-from pa_tui.recon.grid import VIEWS, Grid
-from pa_tui.recon.layout import Layout
 from pa_tui.simulate import Phantom, Scene, make_phantom, pressure
 
 SPEED = 1500.0
@@ -43,7 +44,7 @@ def test_the_speed_is_found_from_60_off(phantom, array, size, seed, error):
 
 
 def test_a_disc_that_is_sharpest_at_a_wrong_speed_does_not_mislead():
-    positions = geometry.ring(64, 0.04)
+    positions = arrays.ring(64, 0.04)
     traces, layout = prepared(pressure(one_disc(1e-3), positions), positions, PLANE, SPEED - 60)
     found = focus.search_speed(traces, layout)
     peaks = [backproject(traces, replace(layout, speed_of_sound=speed)).abs().max() for speed in found.speeds]
@@ -54,14 +55,14 @@ def test_a_disc_that_is_sharpest_at_a_wrong_speed_does_not_mislead():
 
 @pytest.mark.parametrize("radius", [1e-3, 2e-3, 3e-3])
 def test_a_tube_seen_from_one_side_gives_no_clear_peak(radius):
-    positions = geometry.arc(64, 0.04, -1.1, 0.035)
+    positions = arrays.arc(64, 0.04, -1.1, 0.035)
     assert focus.search_speed(*prepared(pressure(one_disc(radius), positions), positions, PLANE, SPEED + 60)).doubt
 
 
 @pytest.mark.parametrize(("level", "detectors", "seed"), [(1, 32, 0), (1, 32, 1), (1, 2, 2), (1, 1, 3), (0, 32, 0)])
 def test_noise_and_silence_give_no_clear_peak(level, detectors, seed):
     raw = level * np.random.default_rng(seed).standard_normal((detectors, 1536), np.float32)
-    found = focus.search_speed(*prepared(raw, geometry.ring(detectors, 0.04), PLANE, SPEED))
+    found = focus.search_speed(*prepared(raw, arrays.ring(detectors, 0.04), PLANE, SPEED))
     assert found.doubt
     assert np.isfinite([*found.scores, found.best]).all()
 
@@ -73,7 +74,7 @@ def test_a_peak_past_the_range_is_not_taken_for_one_inside_it():
 
 @pytest.mark.parametrize("array", ["sphere", "bowl"])
 def test_the_preview_plane_holds_the_object_although_the_speed_is_wrong(array):
-    positions, centre = getattr(geometry, array)(96, 0.06), np.array([0.4e-3, -0.9e-3, 0.7e-3])
+    positions, centre = getattr(arrays, array)(96, 0.06), np.array([0.4e-3, -0.9e-3, 0.7e-3])
     raw = pressure(Phantom(centre[None], np.ones(1), 2e-4), positions)
     traces, layout = prepared(raw, positions, [-1.6e-3, 1.6e-3] * 3, SPEED + 60)
     view, index = focus.telling_plane(traces, layout)

@@ -8,7 +8,7 @@ import pytest
 from pa_tui.engine.model import State
 from pa_tui.results import Result, read_notes
 from pa_tui.ui.actions import ACTIONS, GROUPS
-from pa_tui.ui.imaging.palette import Depth
+from pa_tui.ui.render.palette import Depth
 from pa_tui.ui.screens.compare import Compare
 from pa_tui.ui.screens.console import Console
 from pa_tui.ui.screens.focus import Focus

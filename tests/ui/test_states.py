@@ -7,9 +7,9 @@ import numpy as np
 import pytest
 
 from pa_tui.engine.model import State, Status, WorkerStatus
-from pa_tui.ui.imaging.cells import Drawing
 from pa_tui.ui.panels.gauges import loss_lines
 from pa_tui.ui.panels.status import alerts
+from pa_tui.ui.render.cells import Drawing
 
 RUNNING = Status(alive=True, responding=True)
 

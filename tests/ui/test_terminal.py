@@ -7,10 +7,10 @@ import sys
 
 import pytest
 
-from benchmarks.rig import is_running, until
-from benchmarks.tmux import Tmux
 from pa_tui.results import Result
 from pa_tui.simulate import Scene, write_scan
+from tests.support.engine import is_running, until
+from tests.support.tmux import Tmux
 
 pytestmark = pytest.mark.skipif(shutil.which("tmux") is None, reason="needs tmux")
 PA_TUI = [sys.executable, "-m", "pa_tui"]

@@ -5,8 +5,8 @@ from typing import Literal, Self
 import numpy as np
 from pydantic import BaseModel, ConfigDict, Field
 
-from pa_tui.config.pat_adn import MAX_WIDTH
-from pa_tui.recon.layout import Layout
+from pa_tui.geometry.layout import Layout
+from pa_tui.methods.pat_adn.settings import MAX_WIDTH
 
 METADATA_KEY = "pa_tui.pat_adn"
 ARRAY_TOLERANCE = 0.03  # of the array's radius

@@ -10,7 +10,7 @@ from safetensors import SafetensorError, safe_open
 from pa_tui.config import Settings
 from pa_tui.errors import MethodError, SettingsError
 from pa_tui.methods.pat_adn.card import METADATA_KEY, Card
-from pa_tui.text import printable
+from pa_tui.terminal.text import printable
 
 SHIPPED = Path(__file__).parent / "checkpoints"
 SUFFIX = ".safetensors"

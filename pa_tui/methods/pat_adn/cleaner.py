@@ -8,13 +8,13 @@ from torch import Tensor
 
 from pa_tui.acquisition import signature
 from pa_tui.config import Settings
-from pa_tui.memory import piece
+from pa_tui.geometry.grid import VIEWS
 from pa_tui.methods.base import Batch, Cleaner, Tick
 from pa_tui.methods.pat_adn.card import Card, Purpose
 from pa_tui.methods.pat_adn.catalog import find_checkpoint, is_ours, read_card
 from pa_tui.methods.pat_adn.checkpoint import load_checkpoint
 from pa_tui.methods.pat_adn.inference import Runner, clean_images
-from pa_tui.recon.grid import VIEWS
+from pa_tui.recon.memory import piece
 
 # Pixels times width in one pass. The CPU is fastest when a layer fits its cache; a GPU needs about 2 GB for this.
 PASS_VALUES = {"cpu": 2**20, "cuda": 2**27}

@@ -8,9 +8,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from pa_tui.geometry.layout import Layout, unit
 from pa_tui.methods.peel.virtual import dense_array
 from pa_tui.recon.backproject import backproject_subsets
-from pa_tui.recon.layout import Layout, unit
 from pa_tui.recon.project import Projector
 
 GROUP = 8  # one detector is held out of each group of this many neighbours

@@ -10,7 +10,7 @@ from pa_tui.config import Settings
 from pa_tui.methods.base import Batch, Cleaner, Tick, part_of
 from pa_tui.methods.peel.arrays import GROUP, Arrays
 from pa_tui.methods.peel.fitting import peel
-from pa_tui.methods.zs_a2a import ZsA2a
+from pa_tui.methods.zs_a2a.cleaner import ZsA2a
 from pa_tui.recon.backproject import backproject_subsets
 
 PEELED, IMAGED = 0.8, 0.85  # the progress after each part

@@ -11,10 +11,10 @@ import torch
 from scipy.fft import next_fast_len
 from torch import Tensor
 
-from pa_tui.memory import piece
+from pa_tui.geometry.layout import Layout
 from pa_tui.methods.peel.arrays import Array, Pause
 from pa_tui.methods.peel.solver import conjugate_residuals, ratio
-from pa_tui.recon.layout import Layout
+from pa_tui.recon.memory import piece
 
 PLANE_POINTS, VOLUME_POINTS, VOLUME_SHARE = 1 << 18, 1 << 16, 1 / 64  # the most voxels that a model holds
 PLANE_TILT, VOLUME_TILT = 0.5, 1.2  # powers of frequency by which the pulse is sharper than the traces

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 from scipy.spatial import KDTree
 
-from pa_tui.recon.layout import Layout, unit
+from pa_tui.geometry.layout import Layout, unit
 
 GROWTH, FEWEST, ENOUGH = 8, 512, 1 << 14  # refine to that many times the detectors, within these counts
 GAP = 2.2  # a link this many times the usual length spans a gap; one dead element leaves 2

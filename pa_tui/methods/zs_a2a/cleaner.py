@@ -10,12 +10,12 @@ from torch import Tensor
 
 from pa_tui.config import Settings
 from pa_tui.errors import MethodError
+from pa_tui.geometry.grid import VIEWS, Grid
 from pa_tui.methods.base import Batch, Cleaner, Tick, part_of
 from pa_tui.methods.zs_a2a.network import Predictor, pad, slices_at_once
 from pa_tui.methods.zs_a2a.patches import Patches, clean_brightest
 from pa_tui.methods.zs_a2a.strength import moderate, restore_clear_structure
 from pa_tui.methods.zs_a2a.training import RECIPES, train
-from pa_tui.recon.grid import VIEWS, Grid
 from pa_tui.recon.projections import project_maxima
 
 SCALE = 6  # standard deviations of an image that the network sees as 1

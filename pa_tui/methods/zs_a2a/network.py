@@ -4,7 +4,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from pa_tui.memory import piece
+from pa_tui.recon.memory import piece
 
 REACH = 2  # pixels that the two 3x3 layers see on each side
 PIXELS_AT_ONCE = {"cpu": 1 << 16, "cuda": 1 << 22}  # on the CPU, what fits in the cache

@@ -7,7 +7,7 @@ from pathlib import Path
 from subprocess import DEVNULL, Popen
 from tempfile import TemporaryFile
 
-from pa_tui.text import printable
+from pa_tui.terminal.text import printable
 from pa_tui.ui import words
 from pa_tui.ui.dialogs.base import Field, Form
 from pa_tui.ui.screens.base import DeskScreen

@@ -2,10 +2,10 @@
 
 from dataclasses import replace
 
-from pa_tui.recon.grid import VIEWS, Grid
-from pa_tui.ui.imaging.palette import COLOUR_MAPS, Depth
-from pa_tui.ui.imaging.raster import Window
-from pa_tui.ui.keys import Action, Key
+from pa_tui.geometry.grid import VIEWS, Grid
+from pa_tui.ui.keymap import Action, Key
+from pa_tui.ui.render.palette import COLOUR_MAPS, Depth
+from pa_tui.ui.render.raster import Window
 from pa_tui.ui.screens.base import DeskScreen
 from pa_tui.ui.state.desk import NotNow
 from pa_tui.ui.state.images import RunImages

@@ -17,9 +17,9 @@ from textual.widgets import Input, Label, OptionList, Static
 from textual.widgets.option_list import Option
 
 from pa_tui.errors import PaTuiError
-from pa_tui.text import printable
+from pa_tui.terminal.text import printable
 from pa_tui.ui import words
-from pa_tui.ui.look import ACCENT, MUTED
+from pa_tui.ui.theme import ACCENT, MUTED
 
 
 class Dialog(ModalScreen[str | None]):

@@ -7,15 +7,15 @@ from rich.console import Group, RenderableType
 from rich.table import Table
 from rich.text import Text
 
-from pa_tui.curves import plot
 from pa_tui.engine.model import Scan
-from pa_tui.text import printable
+from pa_tui.terminal.plots import plot
+from pa_tui.terminal.text import printable
 from pa_tui.ui import words
-from pa_tui.ui.keys import Action
-from pa_tui.ui.look import BAD, BUSY, KEY, MUTED, WARNING
+from pa_tui.ui.keymap import Action
 from pa_tui.ui.panels import gauges, status
 from pa_tui.ui.state.desk import Desk
 from pa_tui.ui.state.recipes import shaping
+from pa_tui.ui.theme import BAD, BUSY, KEY, MUTED, WARNING
 
 HEADING = f"bold {BUSY}"
 CAUTION = (

@@ -6,10 +6,10 @@ from typing import Any
 
 from pa_tui.config import METHODS, override, parse_assignments
 from pa_tui.config.keys import flatten
-from pa_tui.config.zs_a2a import parse_subsets
 from pa_tui.engine.model import Scan
 from pa_tui.errors import SettingsError
 from pa_tui.methods.pat_adn.catalog import find_checkpoint
+from pa_tui.methods.zs_a2a.settings import parse_subsets
 from pa_tui.ui import words
 from pa_tui.ui.dialogs.base import Field, Form
 from pa_tui.ui.state.desk import SUBSET_METHODS, Desk

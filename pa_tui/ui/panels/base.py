@@ -11,7 +11,7 @@ from textual.geometry import Region
 from textual.strip import Strip
 from textual.widget import Widget
 
-from pa_tui.ui.look import FRAME, MUTED
+from pa_tui.ui.theme import FRAME, MUTED
 
 Line = Text | Strip
 Draw = Callable[[int, int], Sequence[Line]]

@@ -8,13 +8,13 @@ from rich.console import Console
 from rich.text import Text
 from textual.timer import Timer
 
-from pa_tui.curves import plot
 from pa_tui.engine.model import Run, State
-from pa_tui.text import printable
+from pa_tui.terminal.plots import plot
+from pa_tui.terminal.text import printable
 from pa_tui.ui import words
-from pa_tui.ui.look import BAD, GOOD, MUTED
 from pa_tui.ui.panels.base import Panel
 from pa_tui.ui.state.desk import Desk
+from pa_tui.ui.theme import BAD, GOOD, MUTED
 
 METRICS = (("cnr", "CNR", 1), ("psnr", "PSNR dB", 1), ("ssim", "SSIM", 2))
 PEEL_CURVES = ("fit", "held")

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 from rich.text import Text
 
-from pa_tui.ui.imaging.cells import Drawing, draw
-from pa_tui.ui.look import MUTED
 from pa_tui.ui.panels.base import Line, Panel
+from pa_tui.ui.render.cells import Drawing, draw
+from pa_tui.ui.theme import MUTED
 
 
 @dataclass(frozen=True)

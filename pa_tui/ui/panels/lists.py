@@ -8,11 +8,11 @@ from rich.text import Text
 from textual import events
 
 from pa_tui.engine.model import Run, Scan, State
-from pa_tui.text import printable
+from pa_tui.terminal.text import printable
 from pa_tui.ui import words
-from pa_tui.ui.look import ACCENT, BUSY, CURSOR, KEY, MUTED, WARNING
 from pa_tui.ui.panels.base import Panel
 from pa_tui.ui.state.desk import SUBSET_METHODS, Desk
+from pa_tui.ui.theme import ACCENT, BUSY, CURSOR, KEY, MUTED, WARNING
 
 
 class RowsPanel(Panel):

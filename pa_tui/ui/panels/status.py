@@ -6,11 +6,11 @@ from rich.console import Console
 from rich.text import Text
 
 from pa_tui.engine.model import Run, Status
-from pa_tui.text import printable
+from pa_tui.terminal.text import printable
 from pa_tui.ui import words
-from pa_tui.ui.look import BAD, BUSY, GOOD, MUTED, TEXT, WARNING
 from pa_tui.ui.state.desk import Desk
 from pa_tui.ui.state.images import RunImages
+from pa_tui.ui.theme import BAD, BUSY, GOOD, MUTED, TEXT, WARNING
 
 
 def header(desk: Desk, width: int) -> list[Text]:

@@ -8,15 +8,15 @@ from textual.app import ComposeResult
 from textual.screen import Screen
 
 from pa_tui.errors import PaTuiError
-from pa_tui.text import printable
+from pa_tui.terminal.text import printable
 from pa_tui.ui import words
-from pa_tui.ui.keys import Action
-from pa_tui.ui.look import ACCENT
+from pa_tui.ui.keymap import Action
 from pa_tui.ui.panels import status
 from pa_tui.ui.panels.base import Panel
 from pa_tui.ui.panels.image import ImagePanel
 from pa_tui.ui.state.desk import Desk, NotNow
 from pa_tui.ui.state.probe import Probe
+from pa_tui.ui.theme import ACCENT
 
 MESSAGE_SECONDS = 4
 

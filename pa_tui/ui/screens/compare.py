@@ -7,18 +7,18 @@ from typing import Any
 from rich.text import Text
 from textual.app import ComposeResult
 
-from pa_tui.curves import plot
 from pa_tui.engine.model import Run, State
+from pa_tui.terminal.plots import plot
 from pa_tui.ui import exhibits, words
 from pa_tui.ui.commands import queue, runs, seeing
-from pa_tui.ui.keys import Action, Key, bindings
-from pa_tui.ui.look import ACCENT, BUSY, MUTED, WARNING
+from pa_tui.ui.keymap import Action, Key, bindings
 from pa_tui.ui.panels import gauges
 from pa_tui.ui.panels.base import Column, Panel, Row
 from pa_tui.ui.panels.image import Exhibit, ImagePanel
 from pa_tui.ui.panels.lists import RowsPanel
 from pa_tui.ui.screens.base import DeskScreen
 from pa_tui.ui.state.desk import SUBSET_METHODS, Desk
+from pa_tui.ui.theme import ACCENT, BUSY, MUTED, WARNING
 
 FIGURES = {"cnr": "CNR", "psnr": "PSNR* dB", "ssim": "SSIM*", "time": "Time s"}
 CAUTION = "CNR also rises as vessels are erased: look before you choose."

@@ -10,7 +10,7 @@ from pa_tui.engine.model import State
 from pa_tui.ui import exhibits
 from pa_tui.ui.actions import ACTIONS, FOOTER
 from pa_tui.ui.commands import queue
-from pa_tui.ui.keys import bindings
+from pa_tui.ui.keymap import bindings
 from pa_tui.ui.panels import gauges, status
 from pa_tui.ui.panels.base import Column, Panel, Row
 from pa_tui.ui.panels.image import Exhibit, ImagePanel

@@ -3,23 +3,23 @@
 from rich.text import Text
 from textual.app import ComposeResult
 
-from pa_tui.curves import Series, plot
 from pa_tui.engine.model import Scan
-from pa_tui.text import printable
+from pa_tui.terminal.plots import Series, plot
+from pa_tui.terminal.text import printable
 from pa_tui.ui import exhibits, words
 from pa_tui.ui.commands import seeing
-from pa_tui.ui.imaging.raster import Picture
-from pa_tui.ui.keys import Action, Key, bindings
-from pa_tui.ui.look import BAD, GOOD, KEY, MUTED, WARNING
+from pa_tui.ui.keymap import Action, Key, bindings
 from pa_tui.ui.panels import status
 from pa_tui.ui.panels.base import Column, Panel, Row
 from pa_tui.ui.panels.image import Exhibit, ImagePanel
+from pa_tui.ui.render.raster import Picture
 from pa_tui.ui.screens.base import DeskScreen
 from pa_tui.ui.state.desk import Desk, NotNow
 from pa_tui.ui.state.images import white_of
 from pa_tui.ui.state.probe import Probe
 from pa_tui.ui.state.recipes import SPEED
 from pa_tui.ui.state.viewing import Cut
+from pa_tui.ui.theme import BAD, GOOD, KEY, MUTED, WARNING
 
 STEP = 5  # m/s
 

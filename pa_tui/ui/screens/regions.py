@@ -13,15 +13,15 @@ from pa_tui.metrics.contrast import choose_regions, cnr
 from pa_tui.results import read_notes
 from pa_tui.ui import exhibits, words
 from pa_tui.ui.commands import seeing
-from pa_tui.ui.imaging.cells import Outline
-from pa_tui.ui.keys import Action, Key, bindings
-from pa_tui.ui.look import BUSY, GOOD, MUTED
+from pa_tui.ui.keymap import Action, Key, bindings
 from pa_tui.ui.panels.base import Panel, Row
 from pa_tui.ui.panels.image import ImagePanel
+from pa_tui.ui.render.cells import Outline
 from pa_tui.ui.screens.base import DeskScreen
 from pa_tui.ui.state.desk import Desk, NotNow
 from pa_tui.ui.state.images import RunImages
 from pa_tui.ui.state.viewing import Cut
+from pa_tui.ui.theme import BUSY, GOOD, MUTED
 
 COLOURS = {"signal": GOOD, "background": BUSY}
 STEPS_ACROSS = 48

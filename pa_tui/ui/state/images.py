@@ -8,10 +8,10 @@ import numpy as np
 from pa_tui.engine.client import Client
 from pa_tui.engine.model import Run
 from pa_tui.errors import ResultError
+from pa_tui.geometry.grid import Grid
 from pa_tui.progress import Preview
-from pa_tui.recon.grid import Grid
 from pa_tui.results import Result
-from pa_tui.ui.imaging.raster import Picture
+from pa_tui.ui.render.raster import Picture
 from pa_tui.ui.state.viewing import Cut, Viewing
 
 WHITE_QUANTILE = 0.9995  # a few hot pixels must not dim the rest

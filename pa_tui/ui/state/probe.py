@@ -7,7 +7,7 @@ import numpy as np
 
 from pa_tui.engine.client import Client, Overrides
 from pa_tui.errors import PaTuiError
-from pa_tui.ui.imaging.raster import Picture
+from pa_tui.ui.render.raster import Picture
 
 
 class Probe:

@@ -9,7 +9,7 @@ from pa_tui.config.keys import flatten
 from pa_tui.engine.model import Run
 from pa_tui.errors import ResultError
 from pa_tui.results import Result
-from pa_tui.results.recipe import METHOD_KEYS, SCAN_KEYS
+from pa_tui.results.settings import METHOD_KEYS, SCAN_KEYS
 
 SPEED, SUBSET = "signal.speed_of_sound", "zs_a2a.subset"
 

@@ -3,9 +3,9 @@
 from dataclasses import dataclass, field
 from enum import StrEnum
 
-from pa_tui.recon.grid import VIEWS, Grid
-from pa_tui.ui.imaging.palette import Depth, Palette, palette
-from pa_tui.ui.imaging.raster import Window
+from pa_tui.geometry.grid import VIEWS, Grid
+from pa_tui.ui.render.palette import Depth, Palette, palette
+from pa_tui.ui.render.raster import Window
 
 
 class Layer(StrEnum):

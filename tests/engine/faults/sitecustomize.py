@@ -5,7 +5,7 @@ import os
 import signal
 import sys
 
-if "pa_tui.engine.worker" in sys.orig_argv:
+if "pa_tui.engine.workers.main" in sys.orig_argv:
     stat, replace = os.stat, os.replace
 
     def stat_or_crash(path, **options):

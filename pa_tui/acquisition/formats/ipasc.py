@@ -1,0 +1,106 @@
+"""IPASC HDF5, as PACFISH, its MATLAB writer and SIMPA write it."""
+
+import re
+from pathlib import Path
+
+import h5py
+import numpy as np
+
+from pa_tui.acquisition.containers import hdf5
+from pa_tui.acquisition.limits import check_limit
+from pa_tui.acquisition.model import Recording
+from pa_tui.errors import IncompleteScanError, ScanError
+
+AXES = ("detector", "time", "wavelength", "frame")
+
+
+def recognises(file: h5py.File) -> bool:
+    return "binary_time_series_data" in file
+
+
+def read(path: Path, file: h5py.File) -> Recording:
+    data = hdf5.stored(path, hdf5.member(file, "binary_time_series_data"))
+    if not 2 <= len(data.shape) <= 4:
+        raise ScanError(f"its time series has {len(data.shape)} axes, where IPASC has 2 to 4. Export it again.")
+    kind = hdf5.text(path, file, "meta_data/dimensionality")
+    if kind and "space" in kind.lower():
+        raise ScanError(f'its dimensionality is "{kind}", so it is not raw data. Export the time series.')
+
+    def meta(*names: str) -> np.ndarray | None:
+        return hdf5.numbers(file, *(f"meta_data/{name}" for name in names))
+
+    positions = _positions(file)
+    axes = _axes(data.shape, positions, hdf5.number(file, "meta_data_device/general/num_detectors"))
+    wavelengths = meta("acquisition_wavelengths", "acquisition_optical_wavelengths")
+    if wavelengths is not None:
+        wavelengths = np.where(wavelengths > 1, wavelengths, wavelengths * 1e9).ravel().round(3)
+    energy = meta("pulse_energy", "pulse_laser_energy")
+    poses = meta("measurement_spatial_poses", "frame_acquisition_spacial_positions")
+    return Recording(
+        "IPASC",
+        data,
+        axes,
+        positions,
+        sampling_rate=hdf5.number(file, "meta_data/ad_sampling_rate"),
+        speed_of_sound=hdf5.speed_map(file, "meta_data/speed_of_sound", "meta_data/assumed_global_speed_of_sound"),
+        fov=hdf5.numbers(file, "meta_data_device/general/field_of_view"),
+        wavelengths_nm=wavelengths,
+        energy=_by_pulse(energy, dict(zip(axes, data.shape, strict=True))) if axes else None,
+        flags=["the file's device poses are not applied"] if poses is not None and poses.any() else [],
+    )
+
+
+def _axes(shape: tuple[int, ...], positions: np.ndarray | None, declared: float | None) -> tuple[str, ...] | None:
+    """The standard order, or its reverse where only that fits the detectors: MATLAB's writer does not permute."""
+    standard = AXES[: len(shape)]
+    if positions is None or len(positions) == shape[0]:
+        return standard
+    if len(positions) == shape[-1] and declared in (None, shape[-1]):
+        return standard[::-1]
+    if len(positions) in shape[1:-1] and declared in (None, len(positions)):
+        return None
+    if len(positions) < max(shape[0], shape[-1]):
+        raise IncompleteScanError(
+            f"it lists {len(positions)} detectors for data of shape {shape}, so it may be unfinished. "
+            "Wait for it, or export it again."
+        )
+    return standard
+
+
+def _by_pulse(energy: np.ndarray | None, lengths: dict[str, int]) -> np.ndarray | None:
+    """Writers give an energy per wavelength, per frame or per pulse."""
+    wavelengths, frames = lengths.get("wavelength", 1), lengths.get("frame", 1)
+    if energy is None or frames * wavelengths > hdf5.MAX_METADATA_VALUES:
+        return None
+    if energy.shape == (wavelengths, frames):
+        return energy.T if next(iter(lengths)) == "detector" or wavelengths != frames else energy
+    if energy.size in (1, wavelengths):
+        return np.broadcast_to(energy.ravel(), (frames, wavelengths))
+    return energy.reshape(-1, 1).repeat(wavelengths, 1) if energy.size == frames else energy
+
+
+def _positions(file: h5py.File) -> np.ndarray | None:
+    """Orientations are not read: writers store vectors, reversed vectors or angles under the one name."""
+    group = hdf5.member(file, "meta_data_device/detectors")
+    if not isinstance(group, h5py.Group) or not len(group):
+        return None
+    check_limit("detectors", len(group))
+    names: list[bytes] = []
+    group.id.links.iterate(names.append)
+    names.sort(key=lambda name: [int(digits) for digits in re.findall(rb"\d+", name)[-1:]])
+    positions = np.empty((len(names), 3))
+    three = h5py.h5s.create_simple((3,))
+    for name, position in zip(names, positions, strict=True):
+        # h5py's low-level calls take a fifth of the time, and there are thousands of these.
+        try:
+            dataset = h5py.h5d.open(group.id, name + b"/detector_position")
+            if dataset.get_offset() is not None:
+                dataset.read(three, h5py.h5s.ALL, position, h5py.h5t.NATIVE_DOUBLE)
+                continue
+        except (KeyError, OSError):
+            pass
+        values = hdf5.numbers(group, f"{name.decode()}/detector_position")
+        if values is None or values.size != 3:
+            raise IncompleteScanError(f"detector {name.decode()} has no position. Wait for it, or export it again.")
+        position[:] = values.ravel()
+    return positions

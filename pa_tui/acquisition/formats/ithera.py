@@ -1,0 +1,88 @@
+"""iThera MSOT scan folders: an XML description beside headerless samples."""
+
+from pathlib import Path
+from xml.etree.ElementTree import Element
+
+import numpy as np
+from defusedxml import ElementTree
+
+from pa_tui.acquisition.containers.stored import raw_array
+from pa_tui.acquisition.frames import ORDER
+from pa_tui.acquisition.limits import check_limit
+from pa_tui.acquisition.model import MSOT_BAND, Recording
+from pa_tui.errors import IncompleteScanError, ScanError
+
+# Speed of sound in water, m/s, as a polynomial in degrees Celsius
+WATER = np.polynomial.Polynomial([1402.385, 5.038813, -5.799136e-2, 3.287156e-4, -1.398845e-6, 2.78786e-9])
+SAMPLE = np.dtype("<u2")
+
+
+def read(folder: Path) -> Recording:
+    description = _only_file(folder, ".msot", folder.name)
+    samples_file = _only_file(folder, ".bin", description.stem)
+    check_limit("bytes of text", description.stat().st_size)
+    root = ElementTree.parse(description).getroot()
+    projections = _all(root, "HARDWARE-DESC/FRAME-DESC/PROJECTION")
+    positions = np.array([_numbers(projection, "VALUE") for projection in projections])
+    wavelengths = _numbers(root, "MEASUREMENT-DESC/WAVELENGTHS/WAVELENGTH")
+    samples = _number(root, "MEASUREMENT-DESC/RECORDED-LENGTH")
+    if not (len(positions) and len(wavelengths) and samples and samples >= 1):
+        raise ScanError(f"{description.name} lacks its detectors, wavelengths or record length. Copy it again.")
+
+    pulses = _all(root, "ScanNode/ScanFrames/DataModelScanFrame/Frame")
+    shape = (len(wavelengths), len(positions), int(samples))
+    stored = samples_file.stat().st_size / (shape[1] * shape[2] * SAMPLE.itemsize)
+    frames = int(min(len(pulses), stored)) // len(wavelengths)
+    if not frames:
+        raise IncompleteScanError(f"truncated: {samples_file.name} holds no whole frame. Wait, or copy it again.")
+    interrupted = max(len(pulses), stored) > frames * len(wavelengths)
+
+    def each_pulse(name: str) -> np.ndarray:
+        values = [_number(pulse, name) for pulse in pulses[: frames * len(wavelengths)]]
+        return np.array(values, float).reshape(frames, -1)
+
+    energy, rate = each_pulse("OverallCorrectionFactor"), _number(root, "HARDWARE-DESC/SAMPLING-FREQUENCY")
+    return Recording(
+        "iThera",
+        raw_array(samples_file, 0, (frames, *shape), SAMPLE),
+        ORDER,
+        positions,
+        sampling_rate=rate and rate * 1e6,
+        speed_of_sound=_speed_of_sound(root, float(np.median(each_pulse("TEMPERATURE")))),
+        wavelengths_nm=wavelengths,
+        energy=energy if np.isfinite(energy).all() else each_pulse("POWER"),
+        z=each_pulse("Z-POS")[:, 0] * 1e-3,
+        filter="hilbert",
+        band=MSOT_BAND,
+        flags=[f"interrupted sweep: kept {frames} whole frame{'s' * (frames > 1)}"] if interrupted else [],
+    )
+
+
+def _only_file(folder: Path, suffix: str, stem: str) -> Path:
+    files = [
+        path for path in folder.iterdir() if path.suffix.lower() == suffix and path.name[0] != "." and path.is_file()
+    ]
+    files = [path for path in files if path.stem.lower() == stem.lower()] or files
+    if not files:
+        raise IncompleteScanError(f"its {suffix} file is missing. Wait for it, or copy the whole folder again.")
+    if len(files) > 1:
+        raise ScanError(f"it holds {len(files)} {suffix} files. Give each scan a folder of its own.")
+    return files[0]
+
+
+def _speed_of_sound(root: Element, temperature: float) -> float | None:
+    """The scanner stores two offsets from the speed in its water bath."""
+    base, trim = _number(root, "HARDWARE-DESC/SPEED-OF-SOUND-BASE"), _number(root, "ScanNode/TrimSpeedOfSound")
+    return round(float(WATER(temperature)) + (base or 0) + (trim or 0), 1) if 0 < temperature < 95 else None
+
+
+def _all(parent: Element, path: str) -> list[Element]:
+    return parent.findall("/".join(f"{{*}}{name}" for name in path.split("/")))
+
+
+def _numbers(parent: Element, path: str) -> np.ndarray:
+    return np.array([float(element.text) for element in _all(parent, path) if element.text])
+
+
+def _number(parent: Element, path: str) -> float | None:
+    return next(map(float, _numbers(parent, path)), None)

@@ -1,0 +1,1 @@
+"""The SQLite file through which the engine and its viewers talk."""

@@ -1,0 +1,1 @@
+"""Noticing scans in the hot folder."""

@@ -1,0 +1,181 @@
+"""What is in the hot folder, kept up to date a little at a time. Names are relative to it, and "" is its root."""
+
+import os
+import stat
+import time
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from pa_tui.acquisition import is_scan, is_temporary
+from pa_tui.acquisition.discovery import SKIPPED_FOLDERS, Stamp
+from pa_tui.config import Settings
+
+
+@dataclass
+class _Folder:
+    real: Path
+    entries: set[str] = field(default_factory=set)
+    modified: int = 0
+    listing_s: float = 0.0  # what listing it costs
+    listed: float = 0.0
+
+
+class Tree:
+    """`changed` hears of each scan that appears, changes, or goes (with no stamp)."""
+
+    def __init__(self, root: Path, settings: Settings, skip: set[Path], changed: Callable[[str, Stamp | None], None]):
+        self.root = root
+        self.scans: dict[str, Stamp] = {}
+        self.folders = {"": _Folder(root)}
+        self.unreadable: dict[str, str] = {}
+        self.pulse = time.monotonic()  # stands still while a share hangs
+        self._prefix = os.path.join(root, "")  # noqa: PTH118
+        self._settings = settings
+        self._skip = skip
+        self._changed = changed
+
+    def list_folder(self, name: str) -> None:
+        """Take in the folder's new and lost entries. Raises OSError only for the root."""
+        if (folder := self.folders.get(name)) is None:
+            return
+        began = self.pulse = time.monotonic()
+        cpu = time.thread_time()
+        try:
+            modified = os.stat(self._prefix + name).st_mtime_ns  # noqa: PTH116
+            entries = set(os.listdir(self._prefix + name))  # noqa: PTH208
+        except OSError as error:
+            if not name:
+                raise
+            self._unreadable(name, error)
+            return
+        self.unreadable.pop(name, None)
+        lost, new = (folder.entries - entries, entries - folder.entries) if entries != folder.entries else ((), ())
+        folder.modified, folder.listed, folder.listing_s = modified, began, time.thread_time() - cpu
+        for entry in lost:
+            self._forget(_join(name, entry))
+        if (lost or new) and not self._became_a_scan(name):
+            for entry in new:
+                self._discover(_join(name, entry))
+
+    def glance_at_folder(self, name: str) -> bool:
+        """List it only if its date moved, and say whether it did."""
+        try:
+            moved = name in self.folders and os.stat(self._prefix + name).st_mtime_ns != self.folders[name].modified  # noqa: PTH116
+        except OSError:
+            moved = True
+        if moved:
+            self.list_folder(name)
+        return moved
+
+    def look(self, name: str) -> None:
+        if name not in self.scans:
+            return
+        self.pulse = time.monotonic()
+        try:
+            stamp = Stamp.of(self._prefix + name)
+        except OSError:
+            self._forget(name)
+            return
+        if stamp != self.scans[name]:
+            self.scans[name] = stamp
+            self._changed(name, stamp)
+
+    def visit(self, name: str) -> None:
+        """Something happened at that name, which may be new, gone, or deep inside a scan."""
+        parent = name.rpartition("/")[0]
+        while parent not in self.folders:
+            name, parent = parent, parent.rpartition("/")[0]
+        if name in self.scans:
+            self.look(name)
+        elif name in self.folders:
+            self.glance_at_folder(name)
+        elif name.rpartition("/")[2] not in self.folders[parent].entries and not self._became_a_scan(parent):
+            self._discover(name)
+
+    def confirm(self, name: str) -> bool:
+        """Whether it is a scan still: a folder stops being one if it is emptied, or gains subfolders."""
+        if is_scan(self.root / name, self._settings):
+            return True
+        self._forget(name)
+        return False
+
+    def lap(self) -> Iterator[None]:
+        """Look at everything once, trusting no folder's date, and yield between steps."""
+        for name in list(self.folders):
+            self.list_folder(name)
+            yield
+            for entry in list(self.folders[name].entries) if name in self.folders else ():
+                # A hiccup may have made a scan look like any other file.
+                if (
+                    (child := _join(name, entry)) not in self.scans
+                    and child not in self.folders
+                    and name in self.folders
+                ):
+                    self._discover(child)
+                yield
+        for name in list(self.scans):
+            self.look(name)
+            yield
+
+    def _became_a_scan(self, name: str) -> bool:
+        if not name or not is_scan(self.root / name, self._settings):
+            return False
+        self._forget(name)
+        self._discover(name)
+        return True
+
+    def _discover(self, name: str) -> None:
+        """An entry that cannot be examined is left out, so that the next listing tries it again."""
+        parent, _, entry = name.rpartition("/")
+        self.pulse = time.monotonic()
+        try:
+            if not is_temporary(entry):
+                self._classify(name, self.folders[parent].real, entry)
+        except OSError:
+            return
+        self.folders[parent].entries.add(entry)
+
+    def _classify(self, name: str, parent: Path, entry: str) -> None:
+        path = self.root / name
+        found, target = path.lstat(), None
+        if stat.S_ISLNK(found.st_mode):
+            found, target = path.stat(), path.resolve()
+            if self._is_reached_already(target):
+                return
+        is_folder = stat.S_ISDIR(found.st_mode)
+        if is_folder and (target or parent / entry) in self._skip:
+            return
+        if is_scan(path, self._settings):
+            self.scans[name] = Stamp.of(path, found)
+            self._changed(name, self.scans[name])
+        elif is_folder and entry.lower() not in SKIPPED_FOLDERS:
+            self.folders[name] = _Folder(target or parent / entry)
+            self.list_folder(name)
+
+    def _is_reached_already(self, target: Path) -> bool:
+        """A link such as `latest` must not make a second scan of the same file, or a loop."""
+        if self.root.is_relative_to(target) or target.is_relative_to(self.root):
+            return True
+        return target.is_dir() and any(folder.real == target for folder in self.folders.values())
+
+    def _unreadable(self, name: str, error: OSError) -> None:
+        if isinstance(error, FileNotFoundError | NotADirectoryError):
+            self._forget(name)
+        else:
+            self.unreadable[name] = error.strerror or str(error)
+
+    def _forget(self, name: str) -> None:
+        parent, _, entry = name.rpartition("/")
+        if folder := self.folders.get(name):
+            for child in list(folder.entries):
+                self._forget(_join(name, child))
+            del self.folders[name]
+        self.folders[parent].entries.discard(entry)
+        self.unreadable.pop(name, None)
+        if self.scans.pop(name, None):
+            self._changed(name, None)
+
+
+def _join(parent: str, entry: str) -> str:
+    return f"{parent}/{entry}" if parent else entry

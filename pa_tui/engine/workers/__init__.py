@@ -1,0 +1,1 @@
+"""The worker processes, and the engine's side of them."""

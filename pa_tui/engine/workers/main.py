@@ -1,0 +1,170 @@
+"""The worker process. It holds the device, and knows nothing of the store.
+
+Urgent work is done inside the progress callback of the work that it interrupts, which then goes on where it was.
+"""
+
+import contextvars
+import ctypes
+import faulthandler
+import gc
+import os
+import signal
+import sys
+import threading
+import time
+import traceback
+from collections import defaultdict
+from functools import partial
+from multiprocessing.connection import Connection
+from pathlib import Path
+
+from pa_tui.engine.lifetime import end_with_parent, leave_deleted_folder
+
+if __name__ == "__main__":
+    end_with_parent(signal.SIGKILL)  # before the slow imports
+    os.nice(10)  # training fills every core, and the operator's keys come first; threads started later inherit it
+
+import numpy as np
+import torch
+
+from pa_tui.config import Settings
+from pa_tui.engine.store.blobs import pack_preview
+from pa_tui.engine.workers import jobs
+from pa_tui.engine.workers.messages import Advance, Cancel, Job, Kind, News, Pulse, Ready
+from pa_tui.errors import Cancelled, PaTuiError
+from pa_tui.pipeline.run import warm_up
+from pa_tui.progress import Progress
+
+REPORT_S = 0.1
+IDLE_S = 3.0
+HARMLESS = (PaTuiError, Cancelled, OSError, MemoryError, torch.OutOfMemoryError)
+
+
+class Meter:
+    """Gathers a run's progress between messages."""
+
+    def __init__(self) -> None:
+        self.began = time.monotonic()
+        self.sent = 0.0
+        self.stage = ""
+        self.losses: dict[str, list[float]] = defaultdict(list)
+        self._pace: tuple[float, float] | None = None  # the time and fraction at which training began
+
+    def advance(self, job: int, progress: Progress) -> Advance:
+        elapsed, left = time.monotonic() - self.began, None
+        if self._pace is None and self.losses:
+            self._pace = elapsed, progress.fraction
+        since, start = self._pace or (0.0, 0.0)
+        if progress.fraction - start > 0.02:
+            left = (elapsed - since) * (1 - progress.fraction) / (progress.fraction - start)
+        losses = {name: np.array(values, "<f4").tobytes() for name, values in self.losses.items()}
+        self.losses.clear()
+        preview = (progress.preview.kind, pack_preview(progress.preview)) if progress.preview else None
+        return Advance(job, str(progress.stage), progress.fraction, left, losses, preview)
+
+
+class Worker:
+    def __init__(self, pipe: Connection, settings: Settings) -> None:
+        self._pipe = pipe
+        self._arrived = threading.Condition()
+        self._waiting: list[Job] = []  # the last is the most urgent
+        self._cancelled: set[int] = set()
+        threading.Thread(target=self._listen, daemon=True).start()
+        self._name = settings.device
+        self._device = warm_up(settings)
+        self._gpus = [self._device.torch] if self._device.torch.type == "cuda" else []
+        for gpu in self._gpus:
+            torch.cuda.set_device(gpu)
+        self._send(Ready(self._device.label, self._device.notice))
+
+    def serve(self) -> None:
+        while True:
+            self._pulse(None)
+            with self._arrived:
+                rested = not self._arrived.wait_for(lambda: self._waiting, IDLE_S)
+            if rested:
+                self._release_memory()
+                self._pulse(None)
+                with self._arrived:
+                    self._arrived.wait_for(lambda: self._waiting)
+            self._do(self._waiting.pop())
+
+    def _listen(self) -> None:
+        while True:
+            try:
+                message = self._pipe.recv()
+            except (EOFError, OSError):
+                os._exit(0)
+            with self._arrived:
+                if isinstance(message, Cancel):
+                    self._cancelled.add(message.job)
+                else:
+                    self._waiting.append(message)
+                self._arrived.notify()
+
+    def _do(self, job: Job) -> None:
+        leave_deleted_folder()
+        self._pulse(job.number)
+        meter = Meter()
+        try:
+            ended = jobs.do(job, self._name, partial(self._report, job, meter), self._send)
+        except Exception as error:  # the fault boundary: one bad scan must not take the others with it
+            if self._gpus and not isinstance(error, HARMLESS):
+                traceback.print_exc()
+                os._exit(1)  # a CUDA fault poisons the process
+            ended = jobs.explain(job, error)
+        self._cancelled.discard(job.number)
+        self._send(ended)
+
+    def _report(self, job: Job, meter: Meter, progress: Progress) -> None:
+        for name, value in progress.losses.items():
+            meter.losses[name].append(value)
+        if progress.preview or time.monotonic() - meter.sent > REPORT_S:
+            meter.sent = time.monotonic()
+            self._pulse(job.number)
+            if job.kind in (Kind.RUN, Kind.GLANCE):
+                self._send(meter.advance(job.number, progress))
+        while self._waiting and job.number not in self._cancelled:
+            paused = time.monotonic()
+            self._interrupt(self._waiting.pop())
+            meter.began += time.monotonic() - paused
+            self._pulse(job.number)
+        if job.number in self._cancelled:
+            raise Cancelled
+
+    def _interrupt(self, job: Job) -> None:
+        """Neither job's result may depend on the other: not through gradient mode, random numbers or piece sizes."""
+        with (
+            torch.inference_mode(False),
+            torch.enable_grad(),
+            torch.autocast(self._device.torch.type, enabled=False),
+            torch.random.fork_rng(self._gpus),
+        ):
+            contextvars.Context().run(self._do, job)
+
+    def _release_memory(self) -> None:
+        gc.collect()
+        if self._gpus:
+            torch.cuda.empty_cache()
+        if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):
+            trim(0)
+
+    def _pulse(self, job: int | None) -> None:
+        self._send(Pulse(job, torch.cuda.memory_reserved(self._device.torch) if self._gpus else _resident_bytes()))
+
+    def _send(self, news: News) -> None:
+        try:
+            self._pipe.send(news)
+        except OSError:
+            os._exit(0)  # the engine is gone
+
+
+def _resident_bytes() -> int:
+    statm = Path("/proc/self/statm")
+    return int(statm.read_text().split()[1]) * os.sysconf("SC_PAGE_SIZE") if statm.exists() else 0
+
+
+if __name__ == "__main__":
+    faulthandler.enable()
+    connection = Connection(int(sys.argv[1]))
+    Worker(connection, connection.recv()).serve()

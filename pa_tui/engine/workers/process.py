@@ -1,0 +1,142 @@
+"""One worker process, as the engine sees it."""
+
+import logging
+import signal
+import subprocess
+import sys
+import threading
+import time
+from collections import deque
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
+from multiprocessing.connection import Pipe
+from typing import Self
+
+from pa_tui.config import Settings
+from pa_tui.engine.model import WorkerStatus
+from pa_tui.engine.workers.messages import Cancel, Died, Job, Kind, News, Pulse, Ready
+from pa_tui.terminal.text import printable
+
+log = logging.getLogger(__name__)
+
+CANCEL_GRACE_S = 5.0
+START_LIMIT_S = 600.0  # a first start compiles the kernels, perhaps on a busy machine
+
+
+@dataclass
+class Task:
+    """A job that a worker has been given."""
+
+    job: Job
+    row_id: int  # of its run, or its probe
+    scan_id: int
+    priority: int
+    silence_limit: float
+    shown: bool = False  # its direct image is on screen
+    interrupted: bool = False
+    cancelled: float | None = None
+
+
+class Worker:
+    def __init__(self, settings: Settings, post: Callable[[Self, News], None]) -> None:
+        """Call from the main thread: the kernel ends the worker when the thread that started it ends."""
+        self.device = settings.device
+        self.tasks: list[Task] = []  # each has interrupted the one before
+        self.current: Task | None = None
+        self.ready: Ready | None = None
+        self.killed_for: str | None = None
+        self.blameless = False
+        self.retiring = False
+        self._memory = 0
+        self._heard = self._current_since = time.monotonic()
+        self._last_words: deque[str] = deque(maxlen=60)
+        self._pipe, theirs = Pipe()
+        with theirs:
+            self.process = subprocess.Popen(
+                [sys.executable, "-P", "-m", "pa_tui.engine.workers.main", str(theirs.fileno())],
+                pass_fds=[theirs.fileno()],
+                stdin=subprocess.DEVNULL,
+                stdout=subprocess.PIPE,
+                stderr=subprocess.STDOUT,
+                process_group=0,  # Ctrl-C is the engine's to handle
+            )
+        self._send(settings)
+        self._logger = threading.Thread(target=self._log_output, daemon=True)
+        self._logger.start()
+        threading.Thread(target=self._listen, args=[post], daemon=True).start()
+
+    @property
+    def status(self) -> WorkerStatus:
+        device, notice = (self.ready.device, self.ready.notice) if self.ready else (self.device, None)
+        return WorkerStatus(self.process.pid, device, bool(self.ready), bool(self.tasks), self._memory, notice)
+
+    @property
+    def last_words(self) -> str:
+        return "\n".join(list(self._last_words))
+
+    @property
+    def cause_of_death(self) -> str:
+        code = self.process.poll() or 0
+        if self.killed_for:
+            return self.killed_for
+        if code == -signal.SIGKILL:
+            return "was killed, perhaps for want of memory"
+        return f"crashed ({signal.strsignal(-code)})" if code < 0 else f"crashed (exit status {code})"
+
+    def give(self, task: Task) -> None:
+        if not self.tasks:
+            self._heard = time.monotonic()
+        self.tasks.append(task)
+        self._send(task.job)
+
+    def cancel(self, task: Task) -> None:
+        if task.cancelled is None:
+            task.cancelled = time.monotonic()
+            self._send(Cancel(task.job.number))
+
+    def task(self, number: int | None) -> Task | None:
+        return next((task for task in self.tasks if task.job.number == number), None)
+
+    def hear(self, news: News) -> None:
+        self._heard = time.monotonic()
+        if isinstance(news, Ready):
+            self.ready = news
+        elif isinstance(news, Pulse):
+            self._memory = news.memory
+            if (task := self.task(news.job)) is not self.current:
+                self.current, self._current_since = task, self._heard
+
+    def kill_if_stuck(self) -> None:
+        now = time.monotonic()
+        task = self.current or next(iter(self.tasks), None)
+        limit = task.silence_limit if task else START_LIMIT_S
+        cancelled = task.cancelled if task and task.job.kind == Kind.RUN else None
+        if cancelled and now - max(cancelled, self._current_since) > CANCEL_GRACE_S:
+            self.kill("did not stop when cancelled", blameless=True)
+        elif (task or not self.ready) and now - self._heard > limit:
+            self.kill(f"hung for {limit:g} s")
+
+    def kill(self, reason: str, blameless: bool = False) -> None:
+        if self.killed_for is None:
+            self.killed_for, self.blameless = reason, blameless
+            self.process.kill()
+
+    def _send(self, message: object) -> None:
+        with suppress(OSError):  # `_listen` reports its death
+            self._pipe.send(message)
+
+    def _listen(self, post: Callable[[Self, News], None]) -> None:
+        with suppress(EOFError, OSError):
+            while True:
+                post(self, self._pipe.recv())
+        self.process.wait()
+        self._logger.join(1)
+        post(self, Died())
+
+    def _log_output(self) -> None:
+        assert self.process.stdout is not None
+        with self.process.stdout as output:
+            for line in output:
+                self._last_words.append(text := line.decode(errors="replace").rstrip())
+                log.info("worker %d: %s", self.process.pid, printable(text))

@@ -1,0 +1,1 @@
+"""Where detectors and voxels are. Nothing here imports torch."""

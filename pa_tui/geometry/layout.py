@@ -1,0 +1,48 @@
+"""Where the detectors and voxels are: all that back- and forward projection need to know."""
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from pa_tui.geometry.grid import Grid
+
+
+@dataclass(frozen=True, eq=False)
+class Layout:
+    positions: np.ndarray  # (detectors, 3) m
+    normals: np.ndarray  # (detectors, 3) towards the tissue; the length is the element's relative area
+    sampling_rate: float  # Hz
+    speed_of_sound: float  # m/s
+    delay: float  # s from the laser pulse to the first sample
+    grid: Grid
+
+    @property
+    def detectors(self) -> int:
+        return len(self.positions)
+
+    @property
+    def first_sample(self) -> float:
+        """Sample periods from the pulse to the start of the record."""
+        return self.delay * self.sampling_rate
+
+    def select(self, detectors: np.ndarray | slice) -> Self:
+        return replace(self, positions=self.positions[detectors], normals=self.normals[detectors])
+
+    def in_samples(self) -> tuple[np.ndarray, list[np.ndarray]]:
+        """Detector positions and the x, y, z axes for the kernels: in sample periods from the grid's centre."""
+        scale, centre = self.sampling_rate / self.speed_of_sound, self.grid.centre
+        axes = [(axis - middle) * scale for axis, middle in zip(self.grid.axes, centre, strict=True)]
+        return (self.positions - centre) * scale, axes
+
+    def distances(self) -> tuple[np.ndarray, np.ndarray]:
+        """From each detector to the nearest and the farthest point of the grid, in sample periods."""
+        positions, axes = self.in_samples()
+        corner = np.array([axis[-1] for axis in axes])
+        nearest = np.linalg.norm(np.maximum(np.abs(positions) - corner, 0), axis=1)
+        return nearest, np.linalg.norm(np.abs(positions) + corner, axis=1)
+
+
+def unit(vectors: np.ndarray) -> np.ndarray:
+    """Scaled to length one along the last axis. A zero vector stays zero."""
+    return vectors / np.linalg.norm(vectors, axis=-1, keepdims=True).clip(1e-30)

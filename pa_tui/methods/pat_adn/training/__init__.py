@@ -1,0 +1,1 @@
+"""Training a PAT-ADN checkpoint. Cleaning a scan needs none of this."""

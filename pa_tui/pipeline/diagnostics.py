@@ -1,0 +1,181 @@
+"""Previews that need a scan's raw data. Each gives a few small arrays, and writes nothing."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property, lru_cache
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from pa_tui.acquisition import Acquisition, open_scan, signature
+from pa_tui.acquisition.checks import check_frame
+from pa_tui.config import Settings, load_settings, settings_for_scan
+from pa_tui.errors import ScanError
+from pa_tui.geometry.grid import VIEWS, Grid
+from pa_tui.geometry.layout import Layout
+from pa_tui.pipeline.batches import load_frame
+from pa_tui.pipeline.device import choose_device
+from pa_tui.progress import Progress, Report, Stage, ignore
+from pa_tui.recon.backproject import backproject, backproject_subsets
+from pa_tui.recon.focus import sampled, search_speed, telling_plane
+
+SINOGRAM_SHAPE = (512, 1024)
+PLANE_WORK = {"cpu": 1 << 27, "cuda": 1 << 34}  # voxels x detectors that still follow a key
+PLANE_DETECTORS = 2048
+VARIATION_PAIRS = (12, 100)  # of subsets: the fewest, and the paper's number, taken where time allows
+
+Arguments = Mapping[str, Any]
+Tick = Callable[[float], None]
+
+
+def run_probe(
+    name: str, source: Path, settings: Settings, arguments: Arguments, report: Report = ignore
+) -> dict[str, np.ndarray]:
+    """Run "sinogram", "plane", "focus" or "variation".
+
+    All take `frame` and `wavelength`. The last three take `speed`, and those that give a plane `view` and `index`.
+    """
+    settings = settings_for_scan(settings, source)
+    try:
+        state = signature(source)
+    except OSError as error:
+        raise ScanError(f"{source}: {error.strerror}. This view needs the raw scan: put it back.") from None
+    scan = _open(source, state, _Same(settings))
+    frame, wavelength = arguments.get("frame", 0), arguments.get("wavelength", 0)
+    if scan.stack_z is not None:  # the result is one volume, and its x-y slices are the frames
+        index = arguments.get("index") if arguments.get("view") == "xy" else None
+        frame = scan.frames // 2 if index is None else index
+    if not (0 <= frame < scan.frames and 0 <= wavelength < len(scan.wavelengths_nm)):
+        raise ScanError(f"{source.name} has no frame {frame + 1} at wavelength {wavelength + 1}. Reprocess the scan.")
+    shot = _shot(scan, frame, wavelength, choose_device(settings.device).torch)
+    answer = PROBES[name](shot, settings, arguments, lambda fraction: report(Progress(Stage.BACKPROJECT, fraction)))
+    return {key: np.asarray(value) for key, value in answer.items()}
+
+
+@dataclass(frozen=True)
+class _Same:
+    """Settings as a cache key. They hold lists and tables, which do not hash."""
+
+    settings: Settings
+
+    def __hash__(self) -> int:
+        return 0
+
+
+@lru_cache(maxsize=1)
+def _open(source: Path, state: object, key: _Same) -> Acquisition:
+    return open_scan(source, key.settings)
+
+
+@dataclass(frozen=True)
+class _Shot:
+    """One frame at one wavelength. The last one is kept, so that a nudge costs one plane and no reading."""
+
+    scan: Acquisition
+    frame: int
+    wavelength: int
+    device: torch.device
+
+    @cached_property
+    def _loaded(self) -> tuple[Tensor, Layout]:
+        traces, layout = load_frame(self.scan, self.frame, self.device)
+        return traces[self.wavelength].clone(), layout
+
+    @cached_property
+    def _telling_plane(self) -> tuple[str, int]:
+        return telling_plane(*self._loaded)
+
+    def whole(self, arguments: Arguments) -> tuple[Tensor, Layout]:
+        traces, layout = self._loaded
+        if (speed := arguments.get("speed")) is not None:
+            load_settings(None, {"signal.speed_of_sound": speed})  # refuses what the setting would
+            layout = replace(layout, speed_of_sound=speed)
+        return traces, layout
+
+    def plane(self, arguments: Arguments) -> tuple[Tensor, Layout, str]:
+        """The plane that was asked for, or else one that holds structure."""
+        traces, layout = self.whole(arguments)
+        view, index = arguments.get("view"), arguments.get("index")
+        if layout.grid.is_plane or view is None or index is None:
+            view, index = self._telling_plane
+        axes, across = list(layout.grid.axes), 2 - VIEWS[view]
+        axes[across] = axes[across].take([index], mode="clip")
+        return traces, replace(layout, grid=Grid(*axes)), view
+
+
+_shot = lru_cache(maxsize=1)(_Shot)
+
+
+def _sinogram(shot: _Shot, settings: Settings, arguments: Arguments, tick: Tick) -> dict[str, Any]:
+    """The raw traces less their baselines. Each cell keeps its block's extreme, so a spike cannot hide."""
+    raw, layout = shot.scan.read_frame(shot.frame), shot.scan.layout
+    check = check_frame(raw)
+    finite = np.isfinite(raw[shot.wavelength])
+    traces = np.where(finite, raw[shot.wavelength], 0)
+    traces = (traces - np.median(traces, axis=1, keepdims=True)) * finite
+    rows, columns = (
+        np.linspace(0, size, min(size, most), endpoint=False).astype(int)
+        for size, most in zip(traces.shape, SINOGRAM_SHAPE, strict=True)
+    )
+    high, low = (pick.reduceat(pick.reduceat(traces, columns, 1), rows, 0) for pick in (np.maximum, np.minimum))
+    return {
+        "sinogram": np.where(high >= -low, high, low),
+        "bad": np.logical_or.reduceat(~check.usable | check.clipped | check.noisy, rows),
+        "time_us": (layout.delay + columns / layout.sampling_rate) * 1e6,
+        "detectors": layout.detectors,
+    }
+
+
+def _plane(shot: _Shot, settings: Settings, arguments: Arguments, tick: Tick) -> dict[str, Any]:
+    traces, layout, view = shot.plane(arguments)
+    traces, layout = sampled(traces, layout, PLANE_WORK[traces.device.type], PLANE_DETECTORS)
+    return _placed(backproject(traces, layout), layout, view)
+
+
+def _focus(shot: _Shot, settings: Settings, arguments: Arguments, tick: Tick) -> dict[str, Any]:
+    traces, layout = shot.whole(arguments)
+    focus = search_speed(traces, layout, tick)
+    return {
+        "speeds": focus.speeds,
+        "scores": focus.scores,
+        "best": focus.best,
+        "clear": focus.doubt is None,
+        "speed": layout.speed_of_sound,
+        "reason": f"No clear peak: {focus.doubt}." if focus.doubt else "The two halves of the array agree best here.",
+    }
+
+
+def _variation(shot: _Shot, settings: Settings, arguments: Arguments, tick: Tick) -> dict[str, Any]:
+    """The coefficient of variation over random subsets, in percent up to 100: low on structure, high on artifacts."""
+    traces, layout, view = shot.plane(arguments)
+    work = PLANE_WORK[traces.device.type]
+    traces, layout = sampled(traces, layout, work, layout.detectors)
+    pairs = int(np.clip(8 * work // (layout.grid.size * layout.detectors), *VARIATION_PAIRS))
+    size = max(1, min(settings.zs_a2a.subset_size(layout.detectors), layout.detectors - 1))
+    rng, members = np.random.default_rng(settings.seed), np.tile(np.arange(layout.detectors) < size, (2, 1))
+    total, squares = torch.zeros((2, *layout.grid.shape), dtype=torch.float64, device=traces.device)
+    for pair in range(pairs):
+        tick(pair / pairs)
+        images = backproject_subsets(traces, layout, rng.permuted(members, axis=1))[1:].double()
+        total += images.sum(0)
+        squares += images.square().sum(0)
+    variation = (2 * pairs * squares / total.square() - 1).clamp_min(0).sqrt().nan_to_num(1).clamp_max(1)
+    return _placed(100 * variation.float(), layout, view) | {"subsets": 2 * pairs, "subset": size}
+
+
+def _placed(image: Tensor, layout: Layout, view: str) -> dict[str, Any]:
+    columns, rows = layout.grid.view_axes(view)
+    return {
+        "image": image.squeeze(VIEWS[view]).cpu().numpy(),
+        "columns": columns,
+        "rows": rows,
+        "view": view,
+        "position": layout.grid.axes[2 - VIEWS[view]][0],
+        "speed": layout.speed_of_sound,
+    }
+
+
+PROBES = {"sinogram": _sinogram, "plane": _plane, "focus": _focus, "variation": _variation}

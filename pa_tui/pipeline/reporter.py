@@ -1,0 +1,72 @@
+"""A run's bookkeeping: time by stage, loss curves, and what its caller is told."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from time import perf_counter
+
+import numpy as np
+import torch
+
+from pa_tui.geometry.grid import Grid
+from pa_tui.progress import Preview, Progress, Report, Stage
+
+PREVIEW_SECONDS = 0.7
+
+
+class Reporter:
+    """Time spent inside `report` is not the run's own: the engine does more urgent work there."""
+
+    def __init__(self, report: Report, live_previews: bool = False) -> None:
+        self.losses: dict[str, list[float]] = defaultdict(list)
+        self.grid: Grid | None = None
+        self._report, self._live_previews = report, live_previews
+        self._seconds = dict.fromkeys(("read", "filter", "backproject", "clean", "score", "write"), 0.0)
+        self._origin = self._last_preview = perf_counter()
+        self._stage, self._fraction, self._span = Stage.READ, 0.0, (0.0, 0.0)
+
+    @property
+    def seconds(self) -> dict[str, float]:
+        return {name: round(value, 4) for name, value in {**self._seconds, "total": self._now()}.items()}
+
+    @contextmanager
+    def stage(self, stage: Stage, until: float | None = None) -> Iterator[None]:
+        """Time a stage, whose ticks move the run's progress on to `until`."""
+        self._stage, self._span = stage, (self._fraction, max(self._fraction, until or 0))
+        self.tick(0)
+        start = self._now()
+        yield
+        if torch.cuda.is_initialized():
+            torch.cuda.synchronize()
+        self._seconds[stage] = self._seconds.get(stage, 0.0) + self._now() - start
+        self._fraction = self._span[1]
+
+    def tick(
+        self,
+        fraction: float,
+        losses: Mapping[str, float] | None = None,
+        preview: Callable[[], Mapping[str, np.ndarray]] | None = None,
+    ) -> None:
+        low, high = self._span
+        self._fraction = max(self._fraction, low + (high - low) * min(fraction, 1))
+        for name, value in (losses or {}).items():
+            self.losses[name].append(value)
+        step = max((len(self.losses[name]) for name in losses or ()), default=0)
+        shown = None
+        if preview and self.grid and self._live_previews and perf_counter() - self._last_preview > PREVIEW_SECONDS:
+            shown = Preview("clean", preview(), self.grid)
+        self._send(Progress(self._stage, self._fraction, step, losses or {}, shown))
+
+    def show(self, preview: Preview) -> None:
+        self.grid = preview.grid
+        self._send(Progress(self._stage, self._fraction, preview=preview))
+
+    def _send(self, progress: Progress) -> None:
+        start = perf_counter()
+        self._report(progress)
+        self._origin += perf_counter() - start
+        if progress.preview:
+            self._last_preview = perf_counter()
+
+    def _now(self) -> float:
+        return perf_counter() - self._origin
