@@ -6,7 +6,7 @@ from statistics import median
 from time import perf_counter
 
 from pa_tui.config import load_settings
-from pa_tui.pipeline.diagnostics import run_probe
+from pa_tui.pipeline.diagnostics import run_diagnostic
 from pa_tui.simulate import Scene, write_scan
 
 SEEDS = range(1, 7)
@@ -23,7 +23,7 @@ def run(device: str) -> None:
 
     def timed(name: str, source: Path, speed: float) -> tuple[dict, float]:
         start = perf_counter()
-        return run_probe(name, source, settings, {"speed": speed}), perf_counter() - start
+        return run_diagnostic(name, source, settings, {"speed": speed}), perf_counter() - start
 
     with tempfile.TemporaryDirectory() as folder:
         source = Path(folder, "scan.hdf5")

@@ -16,7 +16,7 @@ from pa_tui.engine.model import State
 from pa_tui.pipeline.device import choose_device
 from pa_tui.pipeline.run import process
 from pa_tui.simulate import Scene, write_scan
-from tests.support.engine import Rig, until
+from tests.support.engine import Harness, until
 
 FRAMES = Scene(array="ring", size=333, detectors=256, spacing_mm=0.075, noise=0.1)
 SMALL = [FRAMES, FRAMES.model_copy(update={"frames": 100}), Scene(size=64), Scene(size=101, detectors=300)]
@@ -60,23 +60,25 @@ def on_the_command_line(scan: Path, device: str) -> None:
 
 
 def in_the_hot_folder(scan: Path, device: str) -> None:
-    with Rig(scan.parent / "rig", f'device = "{device}"\nmetrics.self_check = 0') as rig:
-        rig.config.write_text(rig.config.read_text().replace('"ubp"', '"zs-a2a"'))
-        rig.start().worker()
+    with Harness(scan.parent / "harness", f'device = "{device}"\nmetrics.self_check = 0') as harness:
+        harness.config.write_text(harness.config.read_text().replace('"ubp"', '"zs-a2a"'))
+        harness.start().worker()
         for name in ("warm-up.hdf5", "timed.hdf5"):
-            shutil.copy(scan, rig.hot / name)
+            shutil.copy(scan, harness.hot / name)
             start = perf_counter()
-            until(lambda: any(run.result or run.preview_version for run in rig.runs(name)))  # noqa: B023
+            until(lambda: any(run.result or run.preview_version for run in harness.runs(name)))  # noqa: B023
             direct = perf_counter() - start
-            listed = rig.reaches(name, State.DONE)
+            listed = harness.reaches(name, State.DONE)
         print(f"  hot folder, from the last write: direct image {direct:.2f} s, result {perf_counter() - start:.2f} s")
-        first, start = rig.runs(name)[0].id, perf_counter()
-        rig.client.reprocess([listed.id], {"zs_a2a.subset": 0.6})
+        first, start = harness.runs(name)[0].id, perf_counter()
+        harness.client.reprocess([listed.id], {"zs_a2a.subset": 0.6})
         until(
             lambda: any(
-                run.result or "clean" in rig.client.previews(run.id) for run in rig.runs(name) if run.id != first
+                run.result or "clean" in harness.client.previews(run.id)
+                for run in harness.runs(name)
+                if run.id != first
             )
         )
         preview = perf_counter() - start
-        until(lambda: len(rig.files(name)) == 2)
+        until(lambda: len(harness.files(name)) == 2)
         print(f"  another subset size: first cleaned preview {preview:.2f} s, result {perf_counter() - start:.2f} s")

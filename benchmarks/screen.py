@@ -13,7 +13,7 @@ import numpy as np
 
 from pa_tui.engine.model import State
 from pa_tui.simulate import Scene, write_scan
-from tests.support.engine import Rig, until, write_tiny
+from tests.support.engine import Harness, until, write_tiny
 
 SCANS, SIZE = 5000, (60, 200)
 KEYS = {"slice": ".,", "view": "v", "contrast": ")(", "zoom": "+-", "scan": "kj"}
@@ -67,35 +67,35 @@ class Terminal:
 
 def run(device: str) -> None:
     settings = f'device = "{device}"\nwatch.backlog = 0\nmetrics.self_check = 0'
-    with tempfile.TemporaryDirectory() as home, Rig(Path(home), settings) as rig:
-        old = write_tiny(rig.home / "old.h5", 0).read_bytes()
+    with tempfile.TemporaryDirectory() as home, Harness(Path(home), settings) as harness:
+        old = write_tiny(harness.home / "old.h5", 0).read_bytes()
         for number in range(SCANS - 2):
-            (rig.hot / f"old_{number:04d}.h5").write_bytes(old)
-        rig.start()
-        large = _finished(rig, "large.h5", Scene(detectors=64, size=256, noise=0.1))
-        rig.client.reprocess([large], {"method": "zs-a2a", "zs_a2a.steps": 20})
-        until(lambda: len(rig.files("large.h5")) == 2, seconds=1800)
-        rig.reaches("large.h5", State.DONE)
+            (harness.hot / f"old_{number:04d}.h5").write_bytes(old)
+        harness.start()
+        large = _finished(harness, "large.h5", Scene(detectors=64, size=256, noise=0.1))
+        harness.client.reprocess([large], {"method": "zs-a2a", "zs_a2a.steps": 20})
+        until(lambda: len(harness.files("large.h5")) == 2, seconds=1800)
+        harness.reaches("large.h5", State.DONE)
 
         began = time.perf_counter()
-        terminal = Terminal(rig.command("watch"))
+        terminal = Terminal(harness.command("watch"))
         try:
             terminal.repaint()
             print(f"first frame        {time.perf_counter() - began - QUIET_S:6.2f} s     target 1")
             print(f"  of CPU time      {terminal.cpu_seconds():6.2f} s")
-            _measure(terminal, rig)
+            _measure(terminal, harness)
         finally:
             terminal.close()
 
 
-def _measure(terminal: Terminal, rig: Rig) -> None:
+def _measure(terminal: Terminal, harness: Harness) -> None:
     terminal.watch(3)
     cpu, output = terminal.watch(15)
     print(f"idle               {cpu:6.1%} of a core, {output / 1e3:.2f} kB/s   targets 2%, 1")
 
-    training = _finished(rig, "training.h5", Scene(detectors=128, size=96, noise=0.1))
-    rig.client.reprocess([training], {"method": "zs-a2a", "zs_a2a.steps": 100_000})
-    until(lambda: terminal.watch(0.2) and rig.runs("training.h5")[-1].loss_version)
+    training = _finished(harness, "training.h5", Scene(detectors=128, size=96, noise=0.1))
+    harness.client.reprocess([training], {"method": "zs-a2a", "zs_a2a.steps": 100_000})
+    until(lambda: terminal.watch(0.2) and harness.runs("training.h5")[-1].loss_version)
     cpu, output = terminal.watch(15)
     print(f"watching training  {cpu:6.1%} of a core, {output / 1e3:.0f} kB/s   target 150")
 
@@ -112,6 +112,6 @@ def _measure(terminal: Terminal, rig: Rig) -> None:
     print(f"peak memory        {terminal.peak_megabytes():6.0f} MB    target 300")
 
 
-def _finished(rig: Rig, name: str, scene: Scene) -> int:
-    write_scan(rig.hot / name, scene)
-    return rig.reaches(name, State.DONE).id
+def _finished(harness: Harness, name: str, scene: Scene) -> int:
+    write_scan(harness.hot / name, scene)
+    return harness.reaches(name, State.DONE).id

@@ -20,7 +20,7 @@ import numpy as np
 from pa_tui.engine.model import State
 from pa_tui.pipeline.run import process
 from pa_tui.results import Result
-from tests.support.engine import Rig, is_running, traces, until, write_tiny
+from tests.support.engine import Harness, is_running, traces, until, write_tiny
 
 STALL_S = 1.0  # longer than a file takes to settle, so that the engine meets it unfinished
 Steps = Iterator[float]
@@ -30,11 +30,11 @@ Steps = Iterator[float]
 class Scanner:
     """Writes many scans at once, and goes on writing during an outage, as a scanner on the far side of a share does."""
 
-    def __init__(self, rig: Rig) -> None:
-        self.root = rig.hot
+    def __init__(self, harness: Harness) -> None:
+        self.root = harness.hot
         self.sent: dict[str, str] = {}  # the way that each scan came
         self.digests: dict[str, str] = {}  # of each file as the scanner left it
-        self._scratch = rig.home / "scratch.hdf5"
+        self._scratch = harness.home / "scratch.hdf5"
         self._due: list[tuple[float, int, Steps]] = []
         self._ways: list[Callable[[int], Steps]] = [
             *(self.plain, self.slow, self.stalled, self.preallocated, self.in_passes, self.renamed),
@@ -143,8 +143,8 @@ class Scanner:
 
 
 class Soak:
-    def __init__(self, rig: Rig, seed: int) -> None:
-        self.rig, self.scanner, self.random = rig, Scanner(rig), random.Random(seed)
+    def __init__(self, harness: Harness, seed: int) -> None:
+        self.harness, self.scanner, self.random = harness, Scanner(harness), random.Random(seed)
         self.faults: Counter[str] = Counter()
 
     def run(self, scans: int, kills: int, outages: int, lost_stores: int) -> None:
@@ -152,7 +152,7 @@ class Soak:
         faults = [victims[index % len(victims)] for index in range(kills)]
         faults += [self.outage] * outages + [self.lose_store] * lost_stores
         self.random.shuffle(faults)
-        self.rig.start()
+        self.harness.start()
         for numbers, fault in zip(np.array_split(np.arange(scans), len(faults)), faults, strict=True):
             if self.random.random() < 0.8:  # else it strikes during the recovery from the one before
                 self._meanwhile(self._has_caught_up)
@@ -167,22 +167,22 @@ class Soak:
         self._drain()
 
     def kill_worker(self) -> None:
-        alive = lambda: [each.pid for each in self.rig.client.status().workers if is_running(each.pid)]  # noqa: E731
+        alive = lambda: [each.pid for each in self.harness.client.status().workers if is_running(each.pid)]  # noqa: E731
         pid = until(alive)[0]
         os.kill(pid, signal.SIGKILL)
-        until(lambda: pid not in [each.pid for each in self.rig.client.status().workers])
+        until(lambda: pid not in [each.pid for each in self.harness.client.status().workers])
 
     def kill_engine(self) -> None:
-        workers = self.rig.client.status().workers
-        self.rig.stop(signal.SIGKILL)
+        workers = self.harness.client.status().workers
+        self.harness.stop(signal.SIGKILL)
         until(lambda: not any(is_running(worker.pid) for worker in workers), 10)  # no orphan
         self._meanwhile(lambda: False, 0.3)
-        self.rig.start()
+        self.harness.start()
 
     def kill_viewer(self) -> None:
         """Its terminal is never read."""
         ours, theirs = pty.openpty()
-        viewer = subprocess.Popen(self.rig.command("watch"), stdin=theirs, stdout=theirs, stderr=theirs)
+        viewer = subprocess.Popen(self.harness.command("watch"), stdin=theirs, stdout=theirs, stderr=theirs)
         self._meanwhile(lambda: False, self.random.uniform(0.5, 3))
         viewer.kill()
         viewer.wait()
@@ -190,45 +190,45 @@ class Soak:
         os.close(theirs)
 
     def outage(self) -> None:
-        self.scanner.root = self.rig.hot.rename(self.rig.home / "away")
-        self._meanwhile(lambda: self.rig.client.status().folder_problem is not None)
+        self.scanner.root = self.harness.hot.rename(self.harness.home / "away")
+        self._meanwhile(lambda: self.harness.client.status().folder_problem is not None)
         self._meanwhile(lambda: False, self.random.uniform(0, 2))
-        self.scanner.root = self.scanner.root.rename(self.rig.hot)
+        self.scanner.root = self.scanner.root.rename(self.harness.hot)
 
     def lose_store(self) -> None:
-        started = self.rig.client.status().started
-        self.rig.client.place.store.unlink()
-        self._meanwhile(lambda: self.rig.client.status().started > started)
+        started = self.harness.client.status().started
+        self.harness.client.paths.store.unlink()
+        self._meanwhile(lambda: self.harness.client.status().started > started)
 
     def verify(self) -> list[str]:
         """Judged by the files, against a run of each finished scan in this process."""
-        rig, problems = self.rig, []
+        harness, problems = self.harness, []
         for name, way in self.scanner.sent.items():
-            clean = Result(process(rig.hot / name, rig.settings, rig.home / "clean").path)
-            made = [Result(path) for path in rig.files(name)]
+            clean = Result(process(harness.hot / name, harness.settings, harness.home / "clean").path)
+            made = [Result(path) for path in harness.files(name)]
             right = [each for each in made if np.array_equal(each.volume("ubp"), clean.volume("ubp"))]
-            current = [run.result for run in rig.runs(name) if not run.superseded]
+            current = [run.result for run in harness.runs(name) if not run.superseded]
             if len(right) != 1 or right != made[-1:] or current != [right[0].path]:
                 problems.append(f"{name}: {len(right)} right results of {len(made)}, and the store has {current}")
             elif len(made) > 1 + (way == "replaced"):
                 problems.append(f"{name}: it was processed while unfinished")
             problems += [f"{each.path} has no picture" for each in made if not each.path.with_suffix(".png").exists()]
-        if strangers := rig.scans().keys() - self.scanner.sent.keys():
+        if strangers := harness.scans().keys() - self.scanner.sent.keys():
             problems.append(f"taken for scans: {sorted(strangers)}")
-        if leftovers := list(rig.out.glob(".*.partial")):
+        if leftovers := list(harness.out.glob(".*.partial")):
             problems.append(f"unfinished files: {leftovers}")
-        found = {str(path.relative_to(rig.hot)): _digest(path) for path in rig.hot.rglob("*") if path.is_file()}
+        found = {str(path.relative_to(harness.hot)): _digest(path) for path in harness.hot.rglob("*") if path.is_file()}
         if found != self.scanner.digests:
             problems.append("the hot folder is not as the scanner left it")
         return problems
 
     def _has_caught_up(self) -> bool:
         """Only then does the engine meet scans while they are unfinished."""
-        status = self.rig.client.status()
+        status = self.harness.client.status()
         return any(worker.ready for worker in status.workers) and status.counts.get("queued", 0) < 3
 
     def _is_busy(self) -> bool:
-        return any(worker.busy for worker in self.rig.client.status().workers)
+        return any(worker.busy for worker in self.harness.client.status().workers)
 
     def _meanwhile(self, condition: Callable[[], bool], seconds: float = 120) -> None:
         deadline = time.monotonic() + seconds
@@ -238,12 +238,12 @@ class Soak:
 
     def _drain(self) -> None:
         """Until nothing has been left to do for longer than a change takes to be noticed."""
-        watch = self.rig.settings.watch
+        watch = self.harness.settings.watch
         quiet_s, last_work = 2 * watch.poll_s + watch.settle_s + 0.5, time.monotonic()
 
         def is_quiet() -> bool:
             nonlocal last_work
-            status, states = self.rig.client.status(), {scan.state for scan in self.rig.scans().values()}
+            status, states = self.harness.client.status(), {scan.state for scan in self.harness.scans().values()}
             ready = status.workers and all(worker.ready and not worker.busy for worker in status.workers)
             if not ready or status.folder_problem or states - {State.DONE, State.FAILED}:
                 last_work = time.monotonic()
@@ -258,11 +258,11 @@ def _digest(path: Path) -> str:
 
 def run(device: str, seed: int = 1) -> None:
     began = time.monotonic()
-    with tempfile.TemporaryDirectory() as home, Rig(Path(home), f'device = "{device}"') as rig:
-        soak = Soak(rig, seed)
+    with tempfile.TemporaryDirectory() as home, Harness(Path(home), f'device = "{device}"') as harness:
+        soak = Soak(harness, seed)
         soak.run(scans=1000, kills=100, outages=6, lost_stores=2)
         problems = soak.verify()
-        superseded = sum(len(rig.files(name)) - 1 for name in soak.scanner.sent)
+        superseded = sum(len(harness.files(name)) - 1 for name in soak.scanner.sent)
     faults = ", ".join(f"{count} x {name.replace('_', ' ')}" for name, count in sorted(soak.faults.items()))
     print(f"Soak, seed {seed}: {len(soak.scanner.sent)} scans in {time.monotonic() - began:.0f} s; {faults}")
     print(f"  {superseded} superseded results, {len(problems)} problems", *problems, sep="\n  ")

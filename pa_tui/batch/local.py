@@ -13,7 +13,7 @@ from pa_tui.results import Result, read_notes
 
 
 @dataclass(frozen=True)
-class Job:
+class Task:
     source: Path
     settings: Settings
     out: Path
@@ -21,7 +21,7 @@ class Job:
 
 
 @dataclass(frozen=True)
-class Outcome:
+class TaskResult:
     source: Path
     result: Path | None = None
     metrics: Mapping[str, Any] = field(default_factory=dict)
@@ -40,24 +40,24 @@ class Outcome:
         return "done" if self.error is None else "failed"
 
 
-def run_job(job: Job, report: Report = ignore) -> Outcome:
+def run_task(task: Task, report: Report = ignore) -> TaskResult:
     """Process and self-check one scan. A scan that fails does so alone."""
     from pa_tui.pipeline.run import process
     from pa_tui.pipeline.self_check import self_check
 
     try:
-        run = process(job.source, job.settings, job.out, report, overrides=job.overrides, live_previews=False)
+        run = process(task.source, task.settings, task.out, report, overrides=task.overrides, live_previews=False)
     except Cancelled:
         raise
     except Exception as error:
-        return Outcome(job.source, error=_describe(error, job.source))
+        return TaskResult(task.source, error=_describe(error, task.source))
     try:
         scores = self_check(run.path, report)
     except Cancelled:
         raise
     except Exception as error:
-        scores = {"reference": f"no self-check: {_describe(error, job.source)}"}
-    return Outcome(job.source, run.path, run.metrics | scores, run.seconds, run.flags)
+        scores = {"reference": f"no self-check: {_describe(error, task.source)}"}
+    return TaskResult(task.source, run.path, run.metrics | scores, run.seconds, run.flags)
 
 
 def _describe(error: Exception, source: Path) -> str:

@@ -39,7 +39,7 @@ def demo(assignments: SetOption = None, method: MethodOption = None, ascii_only:
         (home / "scanner").mkdir()
         (home / "config.toml").write_text(CONFIG)
         configuration = Configuration(home / "config.toml", overrides_from(assignments, method=method))
-        client = Client(configuration.place, partial(launch.start, configuration))
+        client = Client(configuration.paths, partial(launch.start, configuration))
         client.demo = True
         command = [sys.executable, "-P", "-m", "pa_tui.cli.demo_scanner", str(home / "config.toml")]
         with (home / "scanner.log").open("w") as log:

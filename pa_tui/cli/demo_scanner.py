@@ -9,7 +9,7 @@ from pathlib import Path
 from pa_tui.config import load_settings
 from pa_tui.engine.client import Client
 from pa_tui.engine.lifetime import end_with_parent
-from pa_tui.engine.paths import Place
+from pa_tui.engine.paths import Paths
 from pa_tui.simulate import Scene, write_scan
 
 PROGRAMME = (
@@ -22,7 +22,7 @@ SCANS = 40  # so that a forgotten demonstration does not fill the disk
 REST_S = 8  # to look at a finished image before the next one takes its place
 
 
-def run(place: Place) -> None:
+def run(place: Paths) -> None:
     client = Client(place)
     for number, (name, scene) in zip(range(1, SCANS + 1), itertools.cycle(PROGRAMME)):
         seed = scene.seed + (number - 1) // len(PROGRAMME)
@@ -39,4 +39,4 @@ def _has_caught_up(client: Client, scans: int) -> bool:
 
 if __name__ == "__main__":
     end_with_parent(signal.SIGKILL)
-    run(Place.of(load_settings(Path(sys.argv[1]))))
+    run(Paths.of(load_settings(Path(sys.argv[1]))))

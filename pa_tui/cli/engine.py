@@ -77,7 +77,7 @@ def status(
     state = client.status()
     if as_json:
         about = {"folder": str(client.folder), "healthy": not state.problems, "problems": state.problems}
-        typer.echo(json.dumps(about | asdict(state) | {"log": str(client.place.log)}))
+        typer.echo(json.dumps(about | asdict(state) | {"log": str(client.paths.log)}))
     else:
         for name, value in _describe(client, state):
             typer.echo(f"{name:<9}{printable(value)}")
@@ -126,7 +126,7 @@ def _client(folder: Path | None, config: Path | None, assignments: list[str] | N
     from pa_tui.engine.client import Client
 
     try:
-        return Client(_configuration(folder, config, assignments, out).place)
+        return Client(_configuration(folder, config, assignments, out).paths)
     except SettingsError as error:
         return _despite(error, folder)
 
@@ -135,10 +135,10 @@ def _despite(error: SettingsError, folder: Path | None) -> "Client":
     """A broken configuration must not hide the engine that has refused it too, and carries on."""
     from pa_tui.config import load_settings
     from pa_tui.engine.client import Client
-    from pa_tui.engine.paths import Place
+    from pa_tui.engine.paths import Paths
 
     if folder:
-        client = Client(Place.of(load_settings(None, {"watch.folder": str(folder)})))
+        client = Client(Paths.of(load_settings(None, {"watch.folder": str(folder)})))
         if (state := client.status()).alive and state.config_error:
             return client
     raise error
@@ -154,7 +154,7 @@ def _describe(client: "Client", state: "Status") -> Iterator[tuple[str, object]]
         yield "results", state.results + free
         yield "scans", ", ".join(f"{count:,} {name}" for name, count in sorted(state.counts.items())) or "none yet"
         yield "config", state.config or "built-in defaults"
-        yield "log", client.place.log
+        yield "log", client.paths.log
     for worker in state.workers:
         doing = "starting" if not worker.ready else "busy" if worker.busy else "idle"
         yield "worker", f"{worker.device}, {doing}, {worker.memory / 1e9:.1f} GB, pid {worker.pid}"

@@ -13,7 +13,7 @@ from pa_tui.errors import SettingsError
 from pa_tui.terminal.text import printable
 
 if TYPE_CHECKING:
-    from pa_tui.batch.local import Job, Outcome
+    from pa_tui.batch.local import Task, TaskResult
     from pa_tui.config import Settings
 
 
@@ -35,7 +35,7 @@ def process(
     ] = None,
 ) -> None:
     """Process scans once, with no engine."""
-    from pa_tui.batch.local import Job
+    from pa_tui.batch.local import Task
     from pa_tui.config import find_config, load_settings, override
 
     overrides = overrides_from(assignments, out, method)
@@ -47,18 +47,18 @@ def process(
     _check_needs(settings)
     variants = [{}] if sweep is None else _sweep(sweep, settings)
     sources = _find(paths, settings)
-    jobs = [Job(source, settings, folder, overrides | variant) for source in sources for variant in variants]
+    tasks = [Task(source, settings, folder, overrides | variant) for source in sources for variant in variants]
 
     if scheduler:
-        from pa_tui.batch.cluster import run_jobs
+        from pa_tui.batch.cluster import run_tasks
     failed = 0
-    for outcome in run_jobs(jobs, scheduler) if scheduler else _run_here(jobs):
+    for outcome in run_tasks(tasks, scheduler) if scheduler else _run_here(tasks):
         failed += outcome.error is not None
         typer.echo("\n".join(map(printable, _summary(outcome))), err=True)
         if as_json:
             typer.echo(json.dumps(asdict(outcome) | {"status": outcome.status}, default=str))
-    if len(jobs) > 1:
-        typer.echo(f"{len(jobs) - failed} done, {failed} failed", err=True)
+    if len(tasks) > 1:
+        typer.echo(f"{len(tasks) - failed} done, {failed} failed", err=True)
     raise typer.Exit(1 if failed else 0)
 
 
@@ -98,26 +98,26 @@ def _find(paths: list[Path], settings: "Settings") -> list[Path]:
     return list(sources)
 
 
-def _run_here(jobs: list["Job"]) -> Iterator["Outcome"]:
+def _run_here(tasks: list["Task"]) -> Iterator["TaskResult"]:
     from rich.console import Console
     from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
 
-    from pa_tui.batch.local import run_job
+    from pa_tui.batch.local import run_task
     from pa_tui.pipeline.device import choose_device
 
-    if notice := choose_device(jobs[0].settings.device).notice:
+    if notice := choose_device(tasks[0].settings.device).notice:
         typer.echo(printable(notice), err=True)
     console = Console(stderr=True)
     label = TextColumn("{task.fields[name]}  {task.description:<11}", markup=False)
     columns = label, BarColumn(), TaskProgressColumn(), TimeRemainingColumn()
-    for number, job in enumerate(jobs, 1):
+    for number, task in enumerate(tasks, 1):
         with Progress(*columns, console=console, transient=True, disable=not console.is_terminal) as bar:
-            task = bar.add_task("", total=1, name=f"{number}/{len(jobs)} {printable(job.source.name)}")
-            outcome = run_job(job, lambda now: bar.update(task, completed=now.fraction, description=now.stage))  # noqa: B023
+            row = bar.add_task("", total=1, name=f"{number}/{len(tasks)} {printable(task.source.name)}")
+            outcome = run_task(task, lambda now: bar.update(row, completed=now.fraction, description=now.stage))  # noqa: B023
         yield outcome
 
 
-def _summary(outcome: "Outcome") -> Iterator[str]:
+def _summary(outcome: "TaskResult") -> Iterator[str]:
     if outcome.error is not None:
         yield from f"failed  {outcome.error}".split("\n")
         return

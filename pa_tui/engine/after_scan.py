@@ -11,19 +11,19 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 
 from pa_tui.config.engine import EngineSettings
-from pa_tui.engine.paths import Place
+from pa_tui.engine.paths import Paths
 from pa_tui.engine.store.transitions import Store
 
 log = logging.getLogger(__name__)
 
 
-class Hook:
+class AfterScan:
     """A run stays due until its command has ended, so a crash may repeat the command but never skips it."""
 
-    def __init__(self, store: Store, place: Place) -> None:
+    def __init__(self, store: Store, paths: Paths) -> None:
         self.problem: str | None = None
         self._store = store
-        self._place = place
+        self._paths = paths
         self._call: _Call | None = None
 
     def advance(self, settings: EngineSettings) -> None:
@@ -39,7 +39,7 @@ class Hook:
             if self._store.row("SELECT 1 FROM runs WHERE hook_due"):
                 self._store.execute("UPDATE runs SET hook_due = 0 WHERE hook_due")
         elif run := self._store.run(self._store.value("SELECT min(id) FROM runs WHERE hook_due")):
-            source, result = self._place.folder / os.fsdecode(run["name"]), os.fsdecode(run["result"] or b"")
+            source, result = self._paths.folder / os.fsdecode(run["name"]), os.fsdecode(run["result"] or b"")
             command = fill_in(settings.after_scan, {"source": str(source), "result": result, "status": run["state"]})
             try:
                 self._call = _Call(run["id"], command)

@@ -20,8 +20,8 @@ from pa_tui.config import Settings, override
 from pa_tui.config.keys import flatten, known_key
 from pa_tui.config.load import NOT_PER_SCAN
 from pa_tui.engine import lock
-from pa_tui.engine.model import Changes, Run, Scan, State, Status, WorkerStatus
-from pa_tui.engine.paths import Place
+from pa_tui.engine.model import Changes, RunSummary, ScanSummary, State, Status, WorkerStatus
+from pa_tui.engine.paths import Paths
 from pa_tui.engine.store.database import SCHEMA_VERSION, Database
 from pa_tui.errors import EngineError, SettingsError
 
@@ -40,9 +40,9 @@ SILENT_AFTER_S = 10
 class Client:
     """Safe to use from several threads."""
 
-    def __init__(self, place: Place, start: Callable[[], None] | None = None, notice: str | None = None) -> None:
-        self.place = place
-        self.folder = place.folder
+    def __init__(self, paths: Paths, start: Callable[[], None] | None = None, notice: str | None = None) -> None:
+        self.paths = paths
+        self.folder = paths.folder
         self.notice = notice  # to show once on attaching, such as settings that differ from the engine's
         self.demo = False  # quitting stops the engine
         self._start = start
@@ -63,19 +63,19 @@ class Client:
         removed = [] if reset else [row["id"] for row in rows if not row["listed"]]
         return Changes(reset, [_scan(row) for row in rows if row["listed"]], removed)
 
-    def runs(self, scan_id: int) -> list[Run]:
+    def runs(self, scan_id: int) -> list[RunSummary]:
         """Oldest first. They change only when the scan's `revision` does."""
         sql = "SELECT runs.*, notes FROM runs JOIN scans ON scans.id = scan_id WHERE scan_id = ? AND NOT hidden"
         return [_run(row) for row in self._rows(f"{sql} ORDER BY runs.id", scan_id)]
 
-    def source(self, scan: Scan) -> Path:
+    def source(self, scan: ScanSummary) -> Path:
         return self.folder / scan.name
 
-    def results_folder(self, scan: Scan) -> Path:
+    def results_folder(self, scan: ScanSummary) -> Path:
         """For `results.read_notes`. It exists once the scan has a result or a note."""
         from pa_tui.results import scan_folder
 
-        return scan_folder(Path(self.status().results or self.place.results), self.source(scan))
+        return scan_folder(Path(self.status().results or self.paths.results), self.source(scan))
 
     def previews(self, run_id: int) -> dict[str, "Preview"]:
         """The "ubp" and "clean" projections of a run that has no result file. A queued run may have its "ubp"."""
@@ -99,7 +99,7 @@ class Client:
 
     def status(self) -> Status:
         fields = self._meta("status") or {}
-        alive = lock.owner(self.place.lock) is not None
+        alive = lock.owner(self.paths.lock) is not None
         workers = tuple(WorkerStatus(**worker) for worker in fields.get("workers", ()) if alive)
         responding = alive and time.time() - fields.get("heartbeat", 0) < SILENT_AFTER_S
         return Status(**fields | {"alive": alive, "responding": responding, "workers": workers})
@@ -122,7 +122,7 @@ class Client:
         self._request("stop", pid=self.status().pid)
 
     def pause(self, paused: bool = True) -> None:
-        """While paused, work that has begun finishes and nothing else starts. Probes are still answered."""
+        """While paused, work that has begun finishes and nothing else starts. Diagnostics are still answered."""
         self._request("pause", paused=paused)
 
     def reprocess(self, scan_ids: Iterable[int], overrides: Overrides | None = None) -> None:
@@ -174,8 +174,10 @@ class Client:
         self._checked({"signal.speed_of_sound": speed_of_sound})
         self._request("edit_notes", scan_id=scan_id, fields={"speed_of_sound": speed_of_sound})
 
-    def probe(self, scan_id: int, name: str, arguments: Mapping[str, Any], overrides: Overrides | None = None) -> int:
-        """Ask for one of `pa_tui.probes`, ahead of all else. It replaces this client's last probe of that name."""
+    def diagnostic(
+        self, scan_id: int, name: str, arguments: Mapping[str, Any], overrides: Overrides | None = None
+    ) -> int:
+        """Ask for one of `pa_tui.diagnostics`, ahead of all else. It replaces this client's last diagnostic of that name."""
         return self._insert(
             "INSERT INTO probes (viewer, name, scan_id, arguments, overrides, created) VALUES (?, ?, ?, ?, ?, ?)",
             *(
@@ -188,11 +190,11 @@ class Client:
             ),
         )
 
-    def probe_result(self, probe_id: int) -> dict[str, "np.ndarray"] | None:
+    def diagnostic_result(self, diagnostic_id: int) -> dict[str, "np.ndarray"] | None:
         """None until it is answered, and for ever if it was replaced. Raises `EngineError` if it failed."""
         from pa_tui.engine.store.blobs import unpack
 
-        for error, arrays in self._rows("SELECT error, arrays FROM probes WHERE id = ? AND answered", probe_id):
+        for error, arrays in self._rows("SELECT error, arrays FROM probes WHERE id = ? AND answered", diagnostic_id):
             if error:
                 raise EngineError(error)
             return unpack(arrays)
@@ -215,7 +217,7 @@ class Client:
             try:
                 return self._open().execute(sql, *values)
             except (sqlite3.Error, OSError) as error:
-                raise EngineError(f"The request did not reach {self.place.store}: {error}. Try again.") from None
+                raise EngineError(f"The request did not reach {self.paths.store}: {error}. Try again.") from None
 
     def _meta(self, key: str) -> Any:
         return next((json.loads(row[0]) for row in self._rows("SELECT value FROM meta WHERE key = ?", key)), None)
@@ -231,7 +233,7 @@ class Client:
     def _open(self) -> Database:
         if self._database is None or self._database.version != SCHEMA_VERSION or self._database.is_replaced():
             self.close()
-            self._database = Database(self.place.store, timeout=2)
+            self._database = Database(self.paths.store, timeout=2)
         return self._database
 
 
@@ -242,9 +244,9 @@ def check_overrides(settings: Settings, overrides: Overrides) -> None:
     override(settings, overrides)
 
 
-def _scan(row: sqlite3.Row) -> Scan:
+def _scan(row: sqlite3.Row) -> ScanSummary:
     notes = json.loads(row["notes"]) if row["notes_version"] else {}
-    return Scan(
+    return ScanSummary(
         id=row["id"],
         name=os.fsdecode(row["name"]),
         state=State(row["state"]),
@@ -267,11 +269,11 @@ def _scan(row: sqlite3.Row) -> Scan:
     )
 
 
-def _run(row: sqlite3.Row) -> Run:
+def _run(row: sqlite3.Row) -> RunSummary:
     notes = json.loads(row["notes"])
     result = Path(os.fsdecode(row["result"])) if row["result"] else None
     scores = notes.get("self_checks", {}).get(result.name, {}) if result else {}
-    return Run(
+    return RunSummary(
         **{key: row[key] for key in ("id", "scan_id", "method", "subset", "stage", "fraction", "seconds_left")},
         **{key: row[key] for key in ("error", "created", "preview_version", "loss_version")},
         state=State(row["state"]),

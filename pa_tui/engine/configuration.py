@@ -9,7 +9,7 @@ from typing import Any
 from pa_tui.config import find_config, load_settings
 from pa_tui.engine.client import Client
 from pa_tui.engine.lifetime import leave_deleted_folder
-from pa_tui.engine.paths import Place
+from pa_tui.engine.paths import Paths
 from pa_tui.errors import SettingsError
 
 log = logging.getLogger(__name__)
@@ -24,8 +24,8 @@ class Configuration:
         self._applied = self._last_read = self._read()
         self.path = self._applied[0]
         self.loaded = load_settings(self.path, overrides)
-        self.place = Place.of(self.loaded)
-        with closing(Client(self.place)) as client:
+        self.paths = Paths.of(self.loaded)
+        with closing(Client(self.paths)) as client:
             self.last_used = client.status().config
         if self.path is None and self.last_used and Path(self.last_used).is_file():
             # A new login in another directory must not put a configured folder back on the defaults.
@@ -44,14 +44,14 @@ class Configuration:
         path = self._applied[0]
         try:
             loaded = load_settings(path, self.overrides)
-            place = Place.of(loaded)
-            if place.state != self.place.state:
+            paths = Paths.of(loaded)
+            if paths.state != self.paths.state:
                 raise SettingsError("watch.folder and engine.store_folder cannot change while the engine runs.")
         except (SettingsError, OSError) as error:
             self.error = str(error)
             log.warning("Keeping the last good settings: %s", error)
             return False
-        self.path, self.loaded, self.place, self.error = path, loaded, place, None
+        self.path, self.loaded, self.paths, self.error = path, loaded, paths, None
         log.info("Took up the settings in %s", path)
         return True
 

@@ -7,7 +7,7 @@ import shutil
 import time
 
 from pa_tui.engine.lock import Lock, LockedError
-from pa_tui.engine.paths import Place, mount_point
+from pa_tui.engine.paths import Paths, mount_point
 from pa_tui.engine.store.transitions import Store
 from pa_tui.errors import EngineError
 
@@ -19,14 +19,14 @@ NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EROFS, errno.EFBIG)
 
 
 class ResultsDisk:
-    def __init__(self, place: Place, store: Store) -> None:
+    def __init__(self, paths: Paths, store: Store) -> None:
         self.free: int | None = None
         self.reachable = False  # what it lists is the truth, though it may be full
         self.problem: str | None = None
-        self._folder = place.results
+        self._folder = paths.results
         self._store = store
-        self._mount_key = f"mount of {place.results.as_uri()}"
-        self._lock = Lock(place.results / LOCK, place.folder)
+        self._mount_key = f"mount of {paths.results.as_uri()}"
+        self._lock = Lock(paths.results / LOCK, paths.folder)
         self._reconciled = False
         self._refusal = 0.0, 0.0, ""  # until when, for how long, and why
 

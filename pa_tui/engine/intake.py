@@ -7,40 +7,40 @@ import time
 from pa_tui.acquisition.discovery import Stamp
 from pa_tui.engine.model import Priority, State
 from pa_tui.engine.store.transitions import Store
-from pa_tui.engine.sync import Ledger
-from pa_tui.engine.watch.watcher import Arriving, Gone, Listing, Settled, Sighting, Watcher
+from pa_tui.engine.sync import Sync
+from pa_tui.engine.watch.watcher import Arriving, FolderEvent, Gone, Listing, Settled, Watcher
 
 log = logging.getLogger(__name__)
 
 
 class Intake:
-    def __init__(self, store: Store, ledger: Ledger) -> None:
+    def __init__(self, store: Store, sync: Sync) -> None:
         self.has_listed = False
         self._store = store
-        self._ledger = ledger
+        self._sync = sync
         self._backlog: set[str] = set()
         self._listed: set[str] = set()  # news in the last listing, and not yet settled
         # Either may hold thousands, which must not stand between a new scan and the screen.
         self._live: dict[str, tuple[Settled | Gone, float]] = {}
         self._deferred: dict[str, Settled | Gone] = {}
 
-    def hear(self, watcher: Watcher, sighting: Sighting) -> None:
-        if isinstance(sighting, Listing):
-            watcher.await_settling(self._compare(sighting.scans, watcher.settings.watch.backlog))
-            self._store.set("hot_mount", sighting.mount)
+    def receive(self, watcher: Watcher, event: FolderEvent) -> None:
+        if isinstance(event, Listing):
+            watcher.await_settling(self._compare(event.scans, watcher.settings.watch.backlog))
+            self._store.set("hot_mount", event.mount)
             self.has_listed = True
             return
-        self._live.pop(sighting.name, None)
-        self._deferred.pop(sighting.name, None)
-        if isinstance(sighting, Arriving):
-            self._listed.discard(sighting.name)
-            scan_id = self._store.add_scan(sighting.name, time.time())
-            self._store.edit_scan(scan_id, arriving=sighting.note, missing=False)
-        elif sighting.name in self._listed:
-            self._listed.remove(sighting.name)
-            self._deferred[sighting.name] = sighting
+        self._live.pop(event.name, None)
+        self._deferred.pop(event.name, None)
+        if isinstance(event, Arriving):
+            self._listed.discard(event.name)
+            scan_id = self._store.add_scan(event.name, time.time())
+            self._store.edit_scan(scan_id, arriving=event.note, missing=False)
+        elif event.name in self._listed:
+            self._listed.remove(event.name)
+            self._deferred[event.name] = event
         else:
-            self._live[sighting.name] = sighting, time.time()
+            self._live[event.name] = event, time.time()
 
     def catch_up(self) -> bool:
         """Take in one scan, the newest first, and say whether there was one."""
@@ -58,10 +58,10 @@ class Intake:
         newest = sorted(found, key=lambda name: (found[name].modified, name), reverse=True)
         with store.transaction():
             if not store.get("listed"):
-                old = self._ledger.read_roster()
+                old = self._sync.read_old_scans()
                 if old is None:
                     old = {name: str(found[name]) for name in newest[backlog:]}
-                    self._ledger.write_roster(old)
+                    self._sync.write_old_scans(old)
                     self._backlog = set(newest[:backlog])
                     log.info("First watch: %d scans to process, %d only listed", len(self._backlog), len(old))
                 store.add_scans((name, old[name], found[name].written) for name in reversed(newest) if name in old)
@@ -79,24 +79,24 @@ class Intake:
         self._deferred.clear()
         return news
 
-    def _apply(self, sighting: Settled | Gone, seen: float | None) -> None:
-        if (scan := self._store.scan_named(sighting.name)) is None:
+    def _apply(self, event: Settled | Gone, seen: float | None) -> None:
+        if (scan := self._store.scan_named(event.name)) is None:
             return
-        if isinstance(sighting, Gone):
+        if isinstance(event, Gone):
             self._store.edit_scan(scan["id"], missing=True, arriving=None)
             return
-        stamp, before = sighting.stamp, scan["signature"] and Stamp.parse(scan["signature"])
+        stamp, before = event.stamp, scan["signature"] and Stamp.parse(scan["signature"])
         with self._store.transaction():
             if stamp != before:
-                self._ledger.adopt(scan["id"])
+                self._sync.adopt(scan["id"])
             priority = self._priority(scan["id"], stamp, before)
-            if priority is not None and sighting.name in self._backlog:
-                self._backlog.remove(sighting.name)
+            if priority is not None and event.name in self._backlog:
+                self._backlog.remove(event.name)
                 priority = max(priority, Priority.BACKLOG)
             if before and stamp.is_rewritten(before) and scan["run_id"] is None:  # an old scan's name, used again
                 self._store.edit_scan(scan["id"], arrived=seen or stamp.written)
             self._store.settle(scan["id"], str(stamp), priority, seen or stamp.written)
-            self._ledger.review(scan["id"])
+            self._sync.review(scan["id"])
 
     def _priority(self, scan_id: int, stamp: Stamp, before: Stamp | None) -> Priority | None:
         """A file that was only touched, as by a chmod, or that is older than its result, can wait."""

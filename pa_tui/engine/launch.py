@@ -10,7 +10,7 @@ from functools import partial
 from pa_tui.config.keys import flatten
 from pa_tui.engine.client import Client
 from pa_tui.engine.configuration import Configuration
-from pa_tui.engine.paths import Place
+from pa_tui.engine.paths import Paths
 from pa_tui.errors import EngineError
 
 START_LIMIT_S = 60
@@ -18,7 +18,7 @@ START_LIMIT_S = 60
 
 def attach(configuration: Configuration) -> Client:
     """A client of that folder's engine, which is started if none serves it."""
-    client = Client(configuration.place, partial(start, configuration))
+    client = Client(configuration.paths, partial(start, configuration))
     if client.status().alive:
         client.notice = _difference(client, configuration)
     else:
@@ -31,10 +31,10 @@ def attach(configuration: Configuration) -> Client:
 
 def start(configuration: Configuration, tied: bool = False) -> None:
     """Returns once an engine serves the folder. A `tied` one stops when this process ends."""
-    client = Client(configuration.place)
+    client = Client(configuration.paths)
     if client.status().alive:
         return
-    require_folder(configuration.place)
+    require_folder(configuration.paths)
     explicit = configuration.explicit and str(configuration.explicit)
     request = json.dumps({"config": explicit, "overrides": configuration.overrides, "tied": tied}, default=str)
     began = time.time()
@@ -51,15 +51,15 @@ def start(configuration: Configuration, tied: bool = False) -> None:
                 output.seek(0)
                 raise EngineError(f"The engine did not start: {output.read().decode(errors='replace').strip()}")
             if time.time() - began > START_LIMIT_S:
-                raise EngineError(f"The engine is not up after {START_LIMIT_S} s. See {configuration.place.log}.")
+                raise EngineError(f"The engine is not up after {START_LIMIT_S} s. See {configuration.paths.log}.")
             time.sleep(0.02)
     client.close()
 
 
-def require_folder(place: Place) -> None:
+def require_folder(paths: Paths) -> None:
     """A folder that was watched before may be a share that is down. Any other is a slip of the hand."""
-    if not place.store.exists() and not place.folder.is_dir():
-        raise EngineError(f"{place.folder} is not a folder. Create it, or name the folder where scans arrive.")
+    if not paths.store.exists() and not paths.folder.is_dir():
+        raise EngineError(f"{paths.folder} is not a folder. Create it, or name the folder where scans arrive.")
 
 
 def _difference(client: Client, configuration: Configuration) -> str | None:

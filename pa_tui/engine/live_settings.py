@@ -13,7 +13,7 @@ from pa_tui.errors import SettingsError
 log = logging.getLogger(__name__)
 
 
-class Tuning:
+class LiveSettings:
     def __init__(self, store: Store, loaded: Settings) -> None:
         self._store = store
         before = store.get("settings")

@@ -18,7 +18,7 @@ class State(StrEnum):
 
 
 class Priority(IntEnum):
-    """Lower goes first, and interrupts higher. Only probes and new scans' direct images precede FRONT."""
+    """Lower goes first, and interrupts higher. Only diagnostics and new scans' direct images precede FRONT."""
 
     FRONT = 1
     ASKED = 2
@@ -29,7 +29,7 @@ class Priority(IntEnum):
 
 
 @dataclass(frozen=True, slots=True)
-class Scan:
+class ScanSummary:
     """One row of the list. Progress and figures are those of run `run_id`: the one at work, else the latest."""
 
     id: int
@@ -54,7 +54,7 @@ class Scan:
 
 
 @dataclass(frozen=True, slots=True)
-class Run:
+class RunSummary:
     id: int
     scan_id: int
     state: State
@@ -82,7 +82,7 @@ class Run:
 @dataclass(frozen=True)
 class Changes:
     reset: bool = False  # forget every scan and id: `scans` is the whole list
-    scans: list[Scan] = field(default_factory=list)
+    scans: list[ScanSummary] = field(default_factory=list)
     removed: list[int] = field(default_factory=list)
 
     def __bool__(self) -> bool:

@@ -17,7 +17,7 @@ def mount_point(folder: Path) -> str:
 
 
 @dataclass(frozen=True)
-class Place:
+class Paths:
     folder: Path
     results: Path
     state: Path

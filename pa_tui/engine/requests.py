@@ -8,22 +8,22 @@ from typing import Any
 
 from pa_tui.acquisition.discovery import Stamp
 from pa_tui.engine.client import check_overrides
-from pa_tui.engine.live_settings import Tuning
+from pa_tui.engine.live_settings import LiveSettings
 from pa_tui.engine.model import Priority, State
 from pa_tui.engine.store.summary import AT_WORK, MISSING
 from pa_tui.engine.store.transitions import Store
-from pa_tui.engine.sync import Ledger
+from pa_tui.engine.sync import Sync
 from pa_tui.errors import PaTuiError
 
 log = logging.getLogger(__name__)
 
 
 class Requests:
-    def __init__(self, store: Store, ledger: Ledger, tuning: Tuning, later: Callable[[Iterator[None]], None]) -> None:
+    def __init__(self, store: Store, sync: Sync, live: LiveSettings, later: Callable[[Iterator[None]], None]) -> None:
         self.stopping: int | None = None  # the pid that was asked to stop
         self._store = store
-        self._ledger = ledger
-        self._tuning = tuning
+        self._sync = sync
+        self._live = live
         self._later = later
 
     def serve(self) -> None:
@@ -32,7 +32,7 @@ class Requests:
             action.__name__: action
             for action in (
                 *(self.stop, self.pause, self.reprocess, self.process_old, self.set_defaults),
-                *(self.cancel, self.retry, self.move_to_front, self._ledger.edit_notes),
+                *(self.cancel, self.retry, self.move_to_front, self._sync.edit_notes),
             )
         }
         for request_id, action, arguments in self._store.rows("SELECT * FROM requests ORDER BY id"):
@@ -51,21 +51,21 @@ class Requests:
 
     def reprocess(self, scan_ids: list[int], variants: list[dict[str, Any]]) -> None:
         for overrides in variants:
-            check_overrides(self._tuning.settings, overrides)
+            check_overrides(self._live.settings, overrides)
         for scan in filter(None, map(self._store.scan, scan_ids)):
             for overrides in variants:
                 run_id = self._store.ask(scan["id"], overrides)
                 if scan["missing"]:
                     self._store.fail(run_id, f"The scan is {MISSING}. Put it back, then retry.")
-            self._ledger.review(scan["id"])
+            self._sync.review(scan["id"])
 
     def process_old(self) -> None:
         old = self._store.rows("SELECT id FROM scans WHERE listed AND state = 'old' ORDER BY arrived DESC")
         self._later(self._first_run(scan_id, Priority.BACKLOG) for (scan_id,) in old)  # type: ignore[func-returns-value]
 
     def set_defaults(self, overrides: dict[str, Any]) -> None:
-        check_overrides(self._tuning.settings, overrides)
-        self._tuning.set_defaults(overrides)
+        check_overrides(self._live.settings, overrides)
+        self._live.set_defaults(overrides)
 
     def cancel(self, scan_id: int, run_id: int | None) -> None:
         for run in self._runs(scan_id, run_id):
@@ -90,4 +90,4 @@ class Requests:
         scan = self._store.scan(scan_id)
         if scan and scan["state"] == State.OLD and scan["signature"]:
             self._store.take_in(scan_id, priority, Stamp.parse(scan["signature"]).written)
-            self._ledger.review(scan_id)
+            self._sync.review(scan_id)

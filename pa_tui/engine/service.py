@@ -12,12 +12,12 @@ from pathlib import Path
 from pa_tui.engine.configuration import Configuration
 from pa_tui.engine.disk import ResultsDisk
 from pa_tui.engine.launch import require_folder
-from pa_tui.engine.live_settings import Tuning
+from pa_tui.engine.live_settings import LiveSettings
 from pa_tui.engine.lock import Lock, LockedError
 from pa_tui.engine.loop import Engine
-from pa_tui.engine.paths import Place
+from pa_tui.engine.paths import Paths
 from pa_tui.engine.store.transitions import Store
-from pa_tui.engine.sync import ROSTER, Ledger
+from pa_tui.engine.sync import OLD_SCANS, Sync
 from pa_tui.errors import EngineError
 
 log = logging.getLogger(__name__)
@@ -29,8 +29,8 @@ RETRY_S = 1.0
 
 def serve(configuration: Configuration, echo: bool) -> None:
     """Until SIGTERM, SIGINT, SIGHUP or a viewer's request. `echo` copies the log to standard error."""
-    place = configuration.place
-    require_folder(place)
+    paths = configuration.paths
+    require_folder(paths)
     signals: list[int] = []
     for sign in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
         if signal.getsignal(sign) != signal.SIG_IGN or sign == signal.SIGTERM:  # nohup keeps its meaning
@@ -43,7 +43,7 @@ class _Service:
     def __init__(self, configuration: Configuration, signals: list[int], echo: bool) -> None:
         self._echo = echo
         self._configuration = configuration
-        self._lock = Lock(configuration.place.lock, configuration.place.folder)
+        self._lock = Lock(configuration.paths.lock, configuration.paths.folder)
         self._signals = signals
         self._engine: Engine | None = None
         self._notice: str | None = None
@@ -51,43 +51,43 @@ class _Service:
     def run(self) -> None:
         """An error before the first engine is up goes to whoever started it. After that, nobody is there to tell."""
         while not (self._signals or (self._engine and self._engine.stopped)):
-            place = self._configuration.place
+            paths = self._configuration.paths
             try:
-                _hold(self._lock, place)
-                _start_log(place, self._echo)
-                log.info("Watching %s; results go to %s", place.folder, place.results)
-                self._run_engine(place)
+                _hold(self._lock, paths)
+                _start_log(paths, self._echo)
+                log.info("Watching %s; results go to %s", paths.folder, paths.results)
+                self._run_engine(paths)
             except Exception as error:  # the fault boundary: all state is on disk, so starting over is safe
                 if _is_corrupt(error):
                     log.error("Discarding the store: %s", error)
-                    _discard(place.store)
+                    _discard(paths.store)
                 elif self._engine is None and isinstance(error, sqlite3.Error):
-                    raise EngineError(f"{place.store}: {error}. Check that disk's space and permissions.") from None
+                    raise EngineError(f"{paths.store}: {error}. Check that disk's space and permissions.") from None
                 elif self._engine is None or isinstance(error, LockedError):
                     raise
                 else:
                     log.exception("Starting over")
-                    self._notice = f"The engine started over after an error: {error}. See {place.log}."
+                    self._notice = f"The engine started over after an error: {error}. See {paths.log}."
                     time.sleep(RETRY_S)
                     self._configuration.refresh()
 
-    def _run_engine(self, place: Place) -> None:
-        with closing(_open_store(place)) as store, closing(ResultsDisk(place, store)) as disk:
+    def _run_engine(self, paths: Paths) -> None:
+        with closing(_open_store(paths)) as store, closing(ResultsDisk(paths, store)) as disk:
             fresh = not store.get("listed")
             disk.open(required=fresh, at_start=self._engine is None)
-            if fresh and (place.results / ROSTER).exists():
+            if fresh and (paths.results / OLD_SCANS).exists():
                 self._notice = "The list was rebuilt from the results folder."
-            store.use_results(place.results)
-            tuning = Tuning(store, self._configuration.loaded)
-            self._engine = Engine(self._configuration, store, Ledger(store, place, disk, tuning), tuning, self._notice)
-            self._engine.run(lambda: not self._signals, lambda: _hold(self._lock, place))
+            store.use_results(paths.results)
+            live = LiveSettings(store, self._configuration.loaded)
+            self._engine = Engine(self._configuration, store, Sync(store, paths, disk, live), live, self._notice)
+            self._engine.run(lambda: not self._signals, lambda: _hold(self._lock, paths))
 
 
-def _open_store(place: Place) -> Store:
-    if not place.store.exists():
-        _discard(place.store)
-    place.make_file(place.store)
-    store = Store(place.store)
+def _open_store(paths: Paths) -> Store:
+    if not paths.store.exists():
+        _discard(paths.store)
+    paths.make_file(paths.store)
+    store = Store(paths.store)
     try:
         if store.value("PRAGMA quick_check(1)") != "ok":
             raise sqlite3.DatabaseError("it fails its integrity check")
@@ -107,14 +107,14 @@ def _discard(store: Path) -> None:
         Path(f"{store}{suffix}").unlink(missing_ok=True)
 
 
-def _hold(lock: Lock, place: Place) -> None:
-    place.make_file(place.lock)
+def _hold(lock: Lock, paths: Paths) -> None:
+    paths.make_file(paths.lock)
     lock.hold(wait=1)
 
 
-def _start_log(place: Place, echo: bool) -> None:
-    place.make_file(place.log)
-    file = RotatingFileHandler(place.log, maxBytes=LOG_BYTES, backupCount=LOG_FILES, errors="backslashreplace")
+def _start_log(paths: Paths, echo: bool) -> None:
+    paths.make_file(paths.log)
+    file = RotatingFileHandler(paths.log, maxBytes=LOG_BYTES, backupCount=LOG_FILES, errors="backslashreplace")
     handlers: list[logging.Handler] = [file, logging.StreamHandler()] if echo else [file]
     logging.basicConfig(
         level=logging.INFO, format="%(asctime)s %(levelname)s %(message)s", handlers=handlers, force=True

@@ -12,9 +12,9 @@ from typing import Any
 
 from pa_tui import results
 from pa_tui.engine.disk import ResultsDisk
-from pa_tui.engine.live_settings import Tuning
+from pa_tui.engine.live_settings import LiveSettings
 from pa_tui.engine.model import Priority, State
-from pa_tui.engine.paths import Place
+from pa_tui.engine.paths import Paths
 from pa_tui.engine.store.transitions import Record, Store
 from pa_tui.errors import PaTuiError, ResultError
 from pa_tui.files import partial_file, publish, remove_leftovers
@@ -23,20 +23,20 @@ from pa_tui.results import Notes, Result
 
 log = logging.getLogger(__name__)
 
-ROSTER = ".pa-tui-old-scans.json"
+OLD_SCANS = ".pa-tui-old-scans.json"
 """The scans that were only listed at the first watch. Without it, a rebuilt store would take them all for new."""
 
 
-class Ledger:
-    def __init__(self, store: Store, place: Place, disk: ResultsDisk, tuning: Tuning) -> None:
-        self.place = place
+class Sync:
+    def __init__(self, store: Store, paths: Paths, disk: ResultsDisk, live: LiveSettings) -> None:
+        self.paths = paths
         self.disk = disk
         self.notice: str | None = None
         self._store = store
-        self._tuning = tuning
+        self._live = live
 
     def source(self, scan: Row) -> Path:
-        return self.place.folder / os.fsdecode(scan["name"])
+        return self.paths.folder / os.fsdecode(scan["name"])
 
     def finish(self, scan_id: int, path: Path, run_id: int) -> None:
         self._store.finish(scan_id, _record(Result(path), Notes()), run_id)
@@ -69,7 +69,7 @@ class Ledger:
         runs = [run for run in map(self._store.run, run_ids) if run and run["state"] != State.DONE]
         for scan_id in {run["scan_id"] for run in runs}:
             self.adopt(scan_id, [run for run in runs if run["scan_id"] == scan_id])
-        remove_leftovers(self.place.results)
+        remove_leftovers(self.paths.results)
 
     def review(self, scan_id: int) -> None:
         """Label the runs to come with the settings that they will take, and mark results that took others."""
@@ -78,7 +78,7 @@ class Ledger:
         for run in store.runs(scan_id):
             try:
                 settings = results.resolve_settings(
-                    self._tuning.settings, self.source(scan), self.place.results, json.loads(run["overrides"])
+                    self._live.settings, self.source(scan), self.paths.results, json.loads(run["overrides"])
                 )
             except (PaTuiError, OSError):
                 continue  # the run itself fails with that cause
@@ -97,7 +97,7 @@ class Ledger:
 
     def reconcile(self) -> Iterator[None]:
         """Compare the whole results folder with the store, a scan at a time."""
-        store, out = self._store, self.place.results
+        store, out = self._store, self.paths.results
         owners = {}
         for run_id, scan_id, result in store.rows("SELECT id, scan_id, result FROM runs WHERE state = 'done'"):
             path = Path(os.fsdecode(result))
@@ -116,28 +116,28 @@ class Ledger:
                     self.adopt(scan_id)
                     self.review(scan_id)
                 yield
-            if not (out / ROSTER).exists():
+            if not (out / OLD_SCANS).exists():
                 self._begin_again()
 
     def _begin_again(self) -> None:
         """An empty results folder is filled as at a first watch."""
-        store, backlog = self._store, self._tuning.settings.watch.backlog
+        store, backlog = self._store, self._live.settings.watch.backlog
         for scan in store.rows("SELECT * FROM scans WHERE listed ORDER BY arrived DESC LIMIT ?", backlog):
             if scan["state"] == State.OLD and scan["signature"]:
                 store.take_in(scan["id"], Priority.BACKLOG, scan["arrived"])
         rows = store.rows("SELECT name, signature FROM scans WHERE state = 'old' AND signature IS NOT NULL")
-        self.write_roster({os.fsdecode(name): signature for name, signature in rows})
+        self.write_old_scans({os.fsdecode(name): signature for name, signature in rows})
 
-    def read_roster(self) -> dict[str, str] | None:
+    def read_old_scans(self) -> dict[str, str] | None:
         try:
-            return json.loads((self.place.results / ROSTER).read_bytes())["old"]
+            return json.loads((self.paths.results / OLD_SCANS).read_bytes())["old"]
         except (FileNotFoundError, ValueError, KeyError):
             return None
 
-    def write_roster(self, old: Mapping[str, str]) -> None:
-        with suppress(OSError), partial_file(self.place.results) as partial:  # `reconcile` makes up for a failure
+    def write_old_scans(self, old: Mapping[str, str]) -> None:
+        with suppress(OSError), partial_file(self.paths.results) as partial:  # `reconcile` makes up for a failure
             partial.write_text(json.dumps({"format_version": 1, "old": old}))
-            publish(partial, self.place.results / ROSTER)
+            publish(partial, self.paths.results / OLD_SCANS)
 
     def edit_notes(self, scan_id: int, fields: Mapping[str, Any]) -> None:
         """The edit shows at once, and waits in the store for as long as the results folder refuses it."""
@@ -201,13 +201,13 @@ class Ledger:
             return Path(os.fsdecode(result)).parent  # needs no look at the hot folder, which may be away
         scan = self._store.scan(scan_id)
         assert scan is not None
-        return results.scan_folder(self.place.results, self.source(scan))
+        return results.scan_folder(self.paths.results, self.source(scan))
 
     def _add_departed(self, folder: Path) -> int | None:
         """The scan of those results, if it once was in the hot folder."""
         with suppress(ResultError, ValueError, IndexError):
             result = Result(results.run_files(folder)[-1])
-            name = str(result.source.relative_to(self.place.folder))
+            name = str(result.source.relative_to(self.paths.folder))
             if scan := self._store.scan_named(name):
                 return scan["id"]
             scan_id = self._store.add_scan(name, result.created)

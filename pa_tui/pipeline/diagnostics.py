@@ -31,7 +31,7 @@ Arguments = Mapping[str, Any]
 Tick = Callable[[float], None]
 
 
-def run_probe(
+def run_diagnostic(
     name: str, source: Path, settings: Settings, arguments: Arguments, report: Report = ignore
 ) -> dict[str, np.ndarray]:
     """Run "sinogram", "plane", "focus" or "variation".
@@ -51,7 +51,9 @@ def run_probe(
     if not (0 <= frame < scan.frames and 0 <= wavelength < len(scan.wavelengths_nm)):
         raise ScanError(f"{source.name} has no frame {frame + 1} at wavelength {wavelength + 1}. Reprocess the scan.")
     shot = _shot(scan, frame, wavelength, choose_device(settings.device).torch)
-    answer = PROBES[name](shot, settings, arguments, lambda fraction: report(Progress(Stage.BACKPROJECT, fraction)))
+    answer = DIAGNOSTICS[name](
+        shot, settings, arguments, lambda fraction: report(Progress(Stage.BACKPROJECT, fraction))
+    )
     return {key: np.asarray(value) for key, value in answer.items()}
 
 
@@ -178,4 +180,4 @@ def _placed(image: Tensor, layout: Layout, view: str) -> dict[str, Any]:
     }
 
 
-PROBES = {"sinogram": _sinogram, "plane": _plane, "focus": _focus, "variation": _variation}
+DIAGNOSTICS = {"sinogram": _sinogram, "plane": _plane, "focus": _focus, "variation": _variation}

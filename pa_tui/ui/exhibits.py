@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 from rich.text import Text
 
-from pa_tui.engine.model import Run, Scan, State
+from pa_tui.engine.model import RunSummary, ScanSummary, State
 from pa_tui.errors import ResultError
 from pa_tui.geometry.grid import VIEWS
 from pa_tui.ui import words
@@ -14,8 +14,8 @@ from pa_tui.ui.panels.status import checkpoint_flags
 from pa_tui.ui.render.cells import Drawing
 from pa_tui.ui.render.raster import Picture, Window
 from pa_tui.ui.state.desk import Desk
+from pa_tui.ui.state.diagnostic import Diagnostic
 from pa_tui.ui.state.images import RunImages, white_of
-from pa_tui.ui.state.probe import Probe
 from pa_tui.ui.state.viewing import Cut, Layer, Viewing
 from pa_tui.ui.theme import BAD, MUTED
 
@@ -40,8 +40,8 @@ def direct(desk: Desk, turn: int = 0) -> Exhibit:
 def second(desk: Desk, turn: int = 0) -> Exhibit:
     """The cleaned image, or the layer that the operator put in its place."""
     layer, scan, run = desk.viewing.layer, desk.scans.selected, desk.run
-    if scan and layer in desk.probes and turn == 0:
-        return _probed(desk, scan, layer)
+    if scan and layer in desk.diagnostics and turn == 0:
+        return _diagnostic_image(desk, scan, layer)
     if run is None:
         return Exhibit("Cleaned", "")
     images = desk.images(run)
@@ -59,7 +59,7 @@ def second(desk: Desk, turn: int = 0) -> Exhibit:
 def has_second(desk: Desk) -> bool:
     """Whether there is more than the direct image to show, where only one fits."""
     run = desk.run
-    if desk.viewing.layer in desk.probes or (run and run.state is State.FAILED and desk.shown and desk.shown.grid):
+    if desk.viewing.layer in desk.diagnostics or (run and run.state is State.FAILED and desk.shown and desk.shown.grid):
         return True
     return isinstance(second(desk).content, Drawing)
 
@@ -74,7 +74,7 @@ def exhibit(title: str, images: RunImages, kind: str, cut: Cut, viewing: Viewing
     return Exhibit(title, drawing(picture, white, viewing) if picture else "", remark)
 
 
-def caution(run: Run) -> Text:
+def caution(run: RunSummary) -> Text:
     """Goes under every cleaned image."""
     if checkpoint_flags(run):
         return Text("! doubtful checkpoint: may invent", f"bold {BAD}")
@@ -85,7 +85,7 @@ def drawing(picture: Picture, white: float, viewing: Viewing) -> Drawing:
     return Drawing(picture, white / viewing.contrast, viewing.palette, viewing.gamma, viewing.window)
 
 
-def method_name(run: Run) -> str:
+def method_name(run: RunSummary) -> str:
     subset, detectors = words.run_subset(run), run.metrics.get("detectors")
     name = words.METHOD_NAMES.get(run.method, run.method)
     return f"{name} {subset}/{detectors}" if subset and detectors else f"{name} {subset}".strip()
@@ -135,40 +135,40 @@ def _after_failure(desk: Desk) -> str:
     return f"{keys}\n{words.paragraphs(f'Settings: {desk.status.config}')}" if desk.status.config else keys
 
 
-def _probed(desk: Desk, scan: Scan, layer: Layer) -> Exhibit:
-    shown, probe = desk.shown, desk.probes[layer]
+def _diagnostic_image(desk: Desk, scan: ScanSummary, layer: Layer) -> Exhibit:
+    shown, diagnostic = desk.shown, desk.diagnostics[layer]
     cut = (shown and shown.cut(desk.viewing)) or Cut("")
     arguments: dict[str, object] = {"frame": cut.frame, "wavelength": cut.wavelength}
     if cut.index is not None and (layer is Layer.VARIATION or cut.view == "xy"):  # a sweep's xy slices are its frames
         arguments |= {"view": cut.view, "index": cut.index}
-    probe.ask(scan.id, arguments, desk.run.overrides if desk.run else {})
+    diagnostic.ask(scan.id, arguments, desk.run.overrides if desk.run else {})
     title = "Raw sinogram" if layer is Layer.SINOGRAM else "Variation"
-    if probe.answer is None or probe.picture is None:
-        return unanswered(title, probe, desk)
+    if diagnostic.answer is None or diagnostic.picture is None:
+        return unanswered(title, diagnostic, desk)
     if layer is Layer.VARIATION:
         content = replace(
-            drawing(probe.picture, 100, desk.viewing), white=100, gamma=2 * desk.viewing.gamma, ends=("100%", "0%")
+            drawing(diagnostic.picture, 100, desk.viewing), white=100, gamma=2 * desk.viewing.gamma, ends=("100%", "0%")
         )
-        axis = "zyx"[VIEWS[str(probe.answer["view"])]]
+        axis = "zyx"[VIEWS[str(diagnostic.answer["view"])]]
         where = (
             ""
             if shown and shown.grid and shown.grid.is_plane
-            else f" · {axis} {probe.answer['position'] * 1e3:+.2f} mm"
+            else f" · {axis} {diagnostic.answer['position'] * 1e3:+.2f} mm"
         )
         return Exhibit(
-            f"Variation of {probe.answer['subsets']} subsets{where}", content, "bright: steady · dark: artifact"
+            f"Variation of {diagnostic.answer['subsets']} subsets{where}", content, "bright: steady · dark: artifact"
         )
-    bad, times = probe.answer["bad"], probe.picture.columns
+    bad, times = diagnostic.answer["bad"], diagnostic.picture.columns
     content = replace(
-        drawing(probe.picture, white_of(probe.picture.values, 0.995), desk.viewing),
+        drawing(diagnostic.picture, white_of(diagnostic.picture.values, 0.995), desk.viewing),
         window=Window(),
         flagged_rows=tuple(np.flatnonzero(bad).tolist()),
-        caption=f"{times[0]:.0f} → {times[-1]:.0f} µs, {probe.answer['detectors']} detectors ↑",
+        caption=f"{times[0]:.0f} → {times[-1]:.0f} µs, {diagnostic.answer['detectors']} detectors ↑",
     )
     return Exhibit(title, content, "magnitude · " + ("▶ marks bad channels" if bad.any() else "no bad channels"))
 
 
-def unanswered(title: str, probe: Probe, desk: Desk) -> Exhibit:
-    if probe.error:
-        return Exhibit(title, words.paragraphs(probe.error), style=BAD)
+def unanswered(title: str, diagnostic: Diagnostic, desk: Desk) -> Exhibit:
+    if diagnostic.error:
+        return Exhibit(title, words.paragraphs(diagnostic.error), style=BAD)
     return Exhibit(title, "Reading the scan…" if desk.status.alive else "This needs the engine.", style=MUTED)

@@ -9,7 +9,7 @@ from rich.cells import cell_len
 from rich.text import Text
 
 from pa_tui.config import parse_assignments
-from pa_tui.engine.model import Run, State, Status
+from pa_tui.engine.model import RunSummary, State, Status
 from pa_tui.results.folders import run_number
 from pa_tui.terminal.text import printable
 from pa_tui.ui.state.desk import SUBSET_METHODS
@@ -92,11 +92,11 @@ def size(count: int) -> str:
     return f"{gigabytes / 1e3:.1f} TB" if gigabytes >= 1e3 else f"{gigabytes:.{int(gigabytes < 10)}f} GB"
 
 
-def score(run: Run, metric: str, kind: str) -> float | None:
+def score(run: RunSummary, metric: str, kind: str) -> float | None:
     return (run.metrics.get(metric) or {}).get(kind)
 
 
-def final_score(run: Run, metric: str) -> float | None:
+def final_score(run: RunSummary, metric: str) -> float | None:
     """Of the image that the run ends with."""
     return score(run, metric, "ubp" if run.method == "ubp" else "clean")
 
@@ -105,12 +105,12 @@ def subset_text(subset: float) -> str:
     return f"{subset:.0f}" if subset >= 1 else f"{round(subset * 100, 4):g}%"
 
 
-def run_label(run: Run) -> str:
+def run_label(run: RunSummary) -> str:
     """The number in its file's name. That is given as it finishes, so until then it has none."""
     return str(run_number(run.result.name)) if run.result else "·"
 
 
-def run_name(run: Run) -> str:
+def run_name(run: RunSummary) -> str:
     if run.result:
         return f"{'superseded ' * run.superseded}run {run_label(run)}"
     return "the unfinished run" if run.state is State.RUNNING else f"the {run.state.value} run"
@@ -155,6 +155,6 @@ def difference(values: Mapping[str, Any]) -> str:
     return printable(" ".join(parts))
 
 
-def run_subset(run: Run) -> str:
+def run_subset(run: RunSummary) -> str:
     subset = run.metrics.get("subset") or run.subset
     return subset_text(subset) if subset and run.method in SUBSET_METHODS else ""

@@ -12,7 +12,7 @@ import pytest
 from filelock import FileLock
 
 from pa_tui.batch import cluster
-from pa_tui.batch.local import Job
+from pa_tui.batch.local import Task
 from pa_tui.config import load_settings
 from pa_tui.errors import SettingsError
 from pa_tui.results import Result, edit_notes, read_notes, scan_folder, settings_digest
@@ -65,16 +65,16 @@ def test_a_lost_worker_costs_no_scan_and_a_second_command_repeats_nothing(schedu
     out = tmp_path / "results"
     sources = [scan(tmp_path / f"scan{seed}.hdf5", seed) for seed in range(4)]
     (tmp_path / "broken.hdf5").write_bytes(b"not a scan")
-    jobs = [Job(source, DIRECT, out) for source in [*sources, tmp_path / "broken.hdf5"]]
+    tasks = [Task(source, DIRECT, out) for source in [*sources, tmp_path / "broken.hdf5"]]
 
-    # Holding one scan's claim keeps a worker inside that job until it is killed.
+    # Holding one scan's claim keeps a worker inside that task until it is killed.
     (out / ".claims").mkdir(parents=True)
     claim = FileLock(out / ".claims" / f"{scan_folder(out, sources[0]).name}-{settings_digest(DIRECT)}")
     outcomes, members = [], list(scheduler.scheduler.workers.values())
     with ThreadPoolExecutor() as pool:
         with claim:
             running = pool.submit(
-                lambda: [outcomes.append(o) for o in cluster.run_jobs(jobs, scheduler.scheduler_address)]
+                lambda: [outcomes.append(o) for o in cluster.run_tasks(tasks, scheduler.scheduler_address)]
             )
             wait_for(lambda: len(outcomes) >= 2)
             (holder,) = wait_for(lambda: busy if len(busy := [w.name for w in members if w.processing]) == 1 else None)
@@ -101,7 +101,7 @@ def test_only_the_same_samples_settings_and_reference_count_as_done(tmp_path):
     source, out = scan(tmp_path / "scan.hdf5"), tmp_path / "results"
 
     def skipped(**overrides):
-        outcome = cluster.run_once(Job(source, DIRECT, out, overrides))
+        outcome = cluster.run_once(Task(source, DIRECT, out, overrides))
         assert outcome.error is None
         return outcome.skipped
 
@@ -115,28 +115,28 @@ def test_only_the_same_samples_settings_and_reference_count_as_done(tmp_path):
     assert not skipped()
 
 
-def test_a_job_that_runs_twice_at_once_leaves_one_result(tmp_path):
-    job = Job(scan(tmp_path / "scan.hdf5"), DIRECT, tmp_path / "results")
+def test_a_task_that_runs_twice_at_once_leaves_one_result(tmp_path):
+    task = Task(scan(tmp_path / "scan.hdf5"), DIRECT, tmp_path / "results")
     with ThreadPoolExecutor() as pool:
-        outcomes = list(pool.map(cluster.run_once, [job, job]))
+        outcomes = list(pool.map(cluster.run_once, [task, task]))
     assert sorted(outcome.skipped for outcome in outcomes) == [False, True]
-    assert len(list(job.out.glob("*/*.h5"))) == 1
+    assert len(list(task.out.glob("*/*.h5"))) == 1
 
 
 def test_a_self_check_lost_with_its_worker_is_made_up(tmp_path):
-    job = Job(scan(tmp_path / "scan.hdf5"), DIRECT, tmp_path / "results")
-    first = cluster.run_once(job)
+    task = Task(scan(tmp_path / "scan.hdf5"), DIRECT, tmp_path / "results")
+    first = cluster.run_once(task)
     with edit_notes(first.result.parent) as notes:
         notes.self_checks = {}
-    second = cluster.run_once(job)
+    second = cluster.run_once(task)
     assert second.skipped and second.metrics["psnr"] == first.metrics["psnr"]
     assert read_notes(first.result.parent).self_checks
 
 
 def test_losing_the_scheduler_fails_the_waiting_scans_with_a_remedy(scheduler, tmp_path):
-    jobs = [Job(tmp_path / "scan.hdf5", DIRECT, tmp_path / "results")]
+    tasks = [Task(tmp_path / "scan.hdf5", DIRECT, tmp_path / "results")]
     with ThreadPoolExecutor() as pool:
-        running = pool.submit(lambda: list(cluster.run_jobs(jobs, scheduler.scheduler_address)))
+        running = pool.submit(lambda: list(cluster.run_tasks(tasks, scheduler.scheduler_address)))
         wait_for(lambda: scheduler.scheduler.tasks)
         scheduler.close()
         (outcome,) = running.result(timeout=120)
@@ -149,4 +149,4 @@ def test_an_address_with_no_scheduler_is_wrong_usage(monkeypatch):
         unanswered.bind(("127.0.0.1", 0))
         address = f"tcp://127.0.0.1:{unanswered.getsockname()[1]}"
         with pytest.raises(SettingsError, match=f"No Dask scheduler answers at {address}"):
-            list(cluster.run_jobs([], address))
+            list(cluster.run_tasks([], address))

@@ -2,7 +2,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.support.engine import Rig
+from tests.support.engine import Harness
 
 BRISK = """
 watch.poll_s = 0.1
@@ -21,12 +21,12 @@ def brisk():
 def engine(tmp_path_factory):
     """One engine for many tests, since a worker takes seconds to start. A test leaves it running."""
     faults = {"PYTHONPATH": str(Path(__file__).parent / "faults")}
-    with Rig(tmp_path_factory.mktemp("engine"), BRISK, faults) as rig:
-        yield rig.start()
+    with Harness(tmp_path_factory.mktemp("engine"), BRISK, faults) as harness:
+        yield harness.start()
 
 
 @pytest.fixture
-def rig(engine):
+def harness(engine):
     yield engine
     if engine.engine.poll() is not None:
         engine.start()
@@ -37,11 +37,11 @@ def rig(engine):
 
 
 @pytest.fixture
-def configure(rig):
+def configure(harness):
     """Edits the running engine's configuration, for the length of a test."""
 
     def edit(extra=""):
-        rig.reconfigure(BRISK + extra)
+        harness.reconfigure(BRISK + extra)
 
     yield edit
     edit()

@@ -11,7 +11,7 @@ from pa_tui.engine.model import State
 from pa_tui.engine.workers import jobs
 from pa_tui.engine.workers.messages import Job, Kind, Outcome
 from pa_tui.progress import ignore
-from tests.support.engine import Rig, until, write_tiny
+from tests.support.engine import Harness, until, write_tiny
 
 
 def call(*command):
@@ -42,32 +42,32 @@ def test_a_run_under_way_writes_nothing_where_the_results_disk_was(tmp_path):
 
 def test_the_queue_waits_out_each_and_nothing_is_repeated_or_missed(tmp_path, disks, brisk):
     server, disk = disks
-    with Rig(tmp_path, brisk + "output.min_free_gb = 0") as rig:
-        status = rig.start().client.status
-        rig.reaches(write_tiny(server / "first.hdf5", 1).name, State.DONE)
+    with Harness(tmp_path, brisk + "output.min_free_gb = 0") as harness:
+        status = harness.start().client.status
+        harness.reaches(write_tiny(server / "first.hdf5", 1).name, State.DONE)
 
         with pytest.raises(OSError, check=lambda error: error.errno == errno.ENOSPC):
             (disk / "filler").write_bytes(bytes(5_000_000))
         write_tiny(server / "full.hdf5", 2)
         assert "No space left" in until(lambda: status().hold)
         (disk / "filler").unlink()
-        rig.reaches("full.hdf5", State.DONE)
+        harness.reaches("full.hdf5", State.DONE)
 
-        until(lambda: not rig.runs("first.hdf5")[0].checking and not rig.runs("full.hdf5")[0].checking)
-        assert call("umount", "--lazy", rig.out)
+        until(lambda: not harness.runs("first.hdf5")[0].checking and not harness.runs("full.hdf5")[0].checking)
+        assert call("umount", "--lazy", harness.out)
         until(lambda: "no longer mounted" in (status().hold or ""))
-        rig.reaches(write_tiny(server / "unmounted.hdf5", 3).name, State.QUEUED)
-        assert not list(rig.out.iterdir())
-        assert call("mount", "--bind", "-o", "ro", disk, rig.out)
+        harness.reaches(write_tiny(server / "unmounted.hdf5", 3).name, State.QUEUED)
+        assert not list(harness.out.iterdir())
+        assert call("mount", "--bind", "-o", "ro", disk, harness.out)
         until(lambda: "read-only" in (status().hold or "").lower())
-        assert call("mount", "-o", "remount,bind,rw", rig.out)
-        rig.reaches("unmounted.hdf5", State.DONE)
+        assert call("mount", "-o", "remount,bind,rw", harness.out)
+        harness.reaches("unmounted.hdf5", State.DONE)
 
-        assert call("umount", "--lazy", rig.hot)
+        assert call("umount", "--lazy", harness.hot)
         assert "mounted" in until(lambda: status().folder_problem)
         write_tiny(server / "outage.hdf5", 4)
-        assert call("mount", "--bind", server, rig.hot)
-        rig.reaches("outage.hdf5", State.DONE)
+        assert call("mount", "--bind", server, harness.hot)
+        harness.reaches("outage.hdf5", State.DONE)
 
         until(lambda: status().counts == {"done": 4} and not status().problems)
         assert len(list(disk.glob("*/*.h5"))) == 4 and not list(disk.glob(".*.partial"))

@@ -8,14 +8,14 @@ import pytest
 
 from pa_tui.config import load_settings
 from pa_tui.config.engine import EngineSettings
-from pa_tui.engine.after_scan import Hook
+from pa_tui.engine.after_scan import AfterScan
 from pa_tui.engine.disk import ResultsDisk
-from pa_tui.engine.live_settings import Tuning
+from pa_tui.engine.live_settings import LiveSettings
 from pa_tui.engine.model import Priority
-from pa_tui.engine.paths import Place
+from pa_tui.engine.paths import Paths
 from pa_tui.engine.scheduler import Scheduler
 from pa_tui.engine.store.transitions import Record, Store
-from pa_tui.engine.sync import Ledger
+from pa_tui.engine.sync import Sync
 from pa_tui.engine.workers.messages import Kind
 from tests.support.engine import until
 
@@ -23,21 +23,23 @@ from tests.support.engine import until
 class Bench:
     def __init__(self, home):
         settings = load_settings(None, {"watch.folder": str(home / "hot"), "engine.store_folder": str(home)})
-        self.place = Place.of(settings)
-        self.place.make_file(self.place.store)
-        self.store = Store(self.place.store)
-        tuning = Tuning(self.store, settings)
-        ledger = Ledger(self.store, self.place, ResultsDisk(self.place, self.store), tuning)
-        self.scheduler = Scheduler(self.store, ledger, tuning)
+        self.paths = Paths.of(settings)
+        self.paths.make_file(self.paths.store)
+        self.store = Store(self.paths.store)
+        live = LiveSettings(self.store, settings)
+        sync = Sync(self.store, self.paths, ResultsDisk(self.paths, self.store), live)
+        self.scheduler = Scheduler(self.store, sync, live)
         self.workers = []
 
     def close(self):
         self.store.close()
 
     def hire(self):
-        tasks = []
+        assignments = []
         self.workers.append(
-            SimpleNamespace(ready=True, killed_for=None, retiring=False, tasks=tasks, give=tasks.append)
+            SimpleNamespace(
+                ready=True, killed_for=None, retiring=False, assignments=assignments, give=assignments.append
+            )
         )
 
     def arrive(self, name, priority=Priority.NEW):
@@ -48,16 +50,19 @@ class Bench:
     def dispatch(self):
         self.scheduler.dispatch(self.workers, True, True)
         return [
-            [f"{task.job.kind.name.lower()} {task.job.source.name}" for task in each.tasks] for each in self.workers
+            [f"{assignment.job.kind.name.lower()} {assignment.job.source.name}" for assignment in each.assignments]
+            for each in self.workers
         ]
 
     def finish(self):
-        task = self.workers[0].tasks.pop()
-        if task.job.kind == Kind.RUN:
-            record = Record(self.place.results / f"{task.row_id}.h5", time.time(), "", "", "zs-a2a", wants_check=True)
-            self.store.finish(task.scan_id, record, task.row_id)
+        assignment = self.workers[0].assignments.pop()
+        if assignment.job.kind == Kind.RUN:
+            record = Record(
+                self.paths.results / f"{assignment.row_id}.h5", time.time(), "", "", "zs-a2a", wants_check=True
+            )
+            self.store.finish(assignment.scan_id, record, assignment.row_id)
         else:
-            self.store.edit_run(task.row_id, glanced=True, check_priority=None)
+            self.store.edit_run(assignment.row_id, glanced=True, check_priority=None)
 
 
 @pytest.fixture
@@ -73,24 +78,24 @@ def test_direct_images_then_requests_then_cleaning_then_self_checks_then_old_sca
     bench.arrive("first")
     bench.arrive("second")
     order = []
-    while tasks := bench.dispatch()[0]:
-        order += tasks
+    while assignments := bench.dispatch()[0]:
+        order += assignments
         bench.finish()
     assert order == [
-        *("glance second", "glance first", "run asked", "run second", "run first"),
+        *("preview second", "preview first", "run asked", "run second", "run first"),
         *("self_check second", "self_check first", "self_check asked", "run old", "self_check old"),
     ]
 
 
-def test_a_new_scan_interrupts_an_old_one_but_only_glances_past_another_new_one(bench):
+def test_a_new_scan_interrupts_an_old_one_but_only_previews_past_another_new_one(bench):
     old = bench.arrive("old", Priority.BACKLOG)
     assert bench.dispatch() == [["run old"]]
     bench.arrive("first")
-    assert bench.dispatch() == [["run old", "glance first"]]
+    assert bench.dispatch() == [["run old", "preview first"]]
     bench.finish()
     assert bench.dispatch() == [["run old", "run first"]]
     bench.arrive("second")
-    assert bench.dispatch() == [["run old", "run first", "glance second"]]
+    assert bench.dispatch() == [["run old", "run first", "preview second"]]
     bench.finish()
     assert bench.dispatch() == [["run old", "run first"]]
     assert bench.store.runs(old)[0]["interrupted"]
@@ -111,7 +116,7 @@ def test_a_command_that_hangs_or_is_missing_is_reported_and_left_behind(bench, c
     scan_id = bench.arrive("scan")
     bench.dispatch()
     bench.finish()
-    hook = Hook(bench.store, bench.place)
+    hook = AfterScan(bench.store, bench.paths)
     settings = EngineSettings(after_scan=command, after_scan_timeout_s=0.1)
     assert words in until(lambda: hook.advance(settings) or hook.problem)
     assert not bench.store.runs(scan_id)[0]["hook_due"]

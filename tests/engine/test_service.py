@@ -15,7 +15,7 @@ from benchmarks.soak import Soak
 from pa_tui.engine import launch
 from pa_tui.engine.configuration import Configuration
 from pa_tui.engine.model import State
-from tests.support.engine import Rig, is_running, process_stat, until, write_tiny
+from tests.support.engine import Harness, is_running, process_stat, until, write_tiny
 from tests.support.tmux import Tmux
 
 # Root may write anywhere, so it gives up that power for the engine.
@@ -28,68 +28,68 @@ def call(command):
 
 def test_first_watch_of_old_scans_with_results_inside_it_and_two_workers(tmp_path, brisk):
     extra = 'watch.backlog = 2\noutput.folder = "hot/out"\nengine.devices = ["cpu", "cuda:99"]'
-    with Rig(tmp_path, brisk + extra) as rig:
+    with Harness(tmp_path, brisk + extra) as harness:
         for age in range(5):
-            os.utime(write_tiny(rig.hot / f"{age}.hdf5", age), (1e9 - age, 1e9 - age))
-        rig.start()
-        (rig.hot / "4.hdf5").chmod(0o600)
+            os.utime(write_tiny(harness.hot / f"{age}.hdf5", age), (1e9 - age, 1e9 - age))
+        harness.start()
+        (harness.hot / "4.hdf5").chmod(0o600)
         for name in ("0.hdf5", "1.hdf5"):
-            rig.reaches(name, State.DONE)
-        rig.client.retry(rig.reaches("3.hdf5", State.OLD).id)
-        rig.reaches("3.hdf5", State.DONE)
+            harness.reaches(name, State.DONE)
+        harness.client.retry(harness.reaches("3.hdf5", State.OLD).id)
+        harness.reaches("3.hdf5", State.DONE)
         expected = {"0.hdf5": "done", "1.hdf5": "done", "2.hdf5": "old", "3.hdf5": "done", "4.hdf5": "old"}
-        until(lambda: {name: scan.state for name, scan in rig.scans().items()} == expected)
-        until(lambda: [each.ready for each in rig.client.status().workers] == [True, True])
-        assert sorted(bool(each.notice) for each in rig.client.status().workers) == [False, True]
+        until(lambda: {name: scan.state for name, scan in harness.scans().items()} == expected)
+        until(lambda: [each.ready for each in harness.client.status().workers] == [True, True])
+        assert sorted(bool(each.notice) for each in harness.client.status().workers) == [False, True]
 
-        started = rig.client.status().started
-        rig.reconfigure(brisk + extra.replace(', "cuda:99"', ""))
-        rig.client.place.state.rename(tmp_path / "lost")
-        until(lambda: (now := rig.client.status()).started > started and now.alive)
-        until(lambda: {name: scan.state for name, scan in rig.scans().items()} == expected)
-        rig.client.process_old()
-        until(lambda: {scan.state for scan in rig.scans().values()} == {State.DONE})
-        assert [len(rig.files(name)) for name in expected] == [1] * 5
+        started = harness.client.status().started
+        harness.reconfigure(brisk + extra.replace(', "cuda:99"', ""))
+        harness.client.paths.state.rename(tmp_path / "lost")
+        until(lambda: (now := harness.client.status()).started > started and now.alive)
+        until(lambda: {name: scan.state for name, scan in harness.scans().items()} == expected)
+        harness.client.process_old()
+        until(lambda: {scan.state for scan in harness.scans().values()} == {State.DONE})
+        assert [len(harness.files(name)) for name in expected] == [1] * 5
 
-        workers = rig.client.status().workers
-        assert rig.stop(signal.SIGTERM) == 0
+        workers = harness.client.status().workers
+        assert harness.stop(signal.SIGTERM) == 0
         assert not any(is_running(worker.pid) for worker in workers)
-        assert "Stopped" in rig.client.place.log.read_text()
+        assert "Stopped" in harness.client.paths.log.read_text()
 
 
 def test_a_read_only_results_folder_holds_the_queue_which_moves_on_to_another(tmp_path, brisk):
     if UNPRIVILEGED and not (shutil.which("setpriv") and call([*UNPRIVILEGED, "true"]).returncode == 0):
         pytest.skip("nothing is read-only to root")
-    with Rig(tmp_path, brisk) as rig:
-        rig.start(UNPRIVILEGED).out.chmod(0o555)
-        assert "read-only" in until(lambda: rig.client.status().hold)
+    with Harness(tmp_path, brisk) as harness:
+        harness.start(UNPRIVILEGED).out.chmod(0o555)
+        assert "read-only" in until(lambda: harness.client.status().hold)
         for seed in range(3):
-            rig.reaches(write_tiny(rig.hot / f"held_{seed}.hdf5", seed).name, State.QUEUED)
-        report = json.loads(call(rig.command("status", "--json")).stdout)
+            harness.reaches(write_tiny(harness.hot / f"held_{seed}.hdf5", seed).name, State.QUEUED)
+        report = json.loads(call(harness.command("status", "--json")).stdout)
         assert (report["alive"], report["healthy"], report["queue"]) == (True, False, 3)
         assert report["problems"] == [report["hold"]]
-        rig.reconfigure(brisk + 'output.folder = "elsewhere"\nwatch.backlog = 1')
-        until(lambda: rig.client.status().counts == {"done": 3})
+        harness.reconfigure(brisk + 'output.folder = "elsewhere"\nwatch.backlog = 1')
+        until(lambda: harness.client.status().counts == {"done": 3})
         assert len(list(tmp_path.glob("elsewhere/*/*.h5"))) == 3
-        rig.out.chmod(0o755)
+        harness.out.chmod(0o755)
 
 
 def test_two_starts_at_once_make_one_detached_engine_which_status_and_stop_find(tmp_path):
-    with Rig(tmp_path) as rig:
+    with Harness(tmp_path) as harness:
         try:
             with ThreadPoolExecutor() as pool:
-                clients = list(pool.map(launch.attach, [Configuration(rig.config, {}) for _ in range(2)]))
+                clients = list(pool.map(launch.attach, [Configuration(harness.config, {}) for _ in range(2)]))
             pid = until(lambda: clients[0].status().pid)
             assert pid == clients[1].status().pid == os.getsid(pid)
-            assert launch.attach(Configuration(rig.config, {})).notice is None
-            assert '"peel"' in launch.attach(Configuration(rig.config, {"method": "peel"})).notice
-            status = call(rig.command("status"))
+            assert launch.attach(Configuration(harness.config, {})).notice is None
+            assert '"peel"' in launch.attach(Configuration(harness.config, {"method": "peel"})).notice
+            status = call(harness.command("status"))
             assert status.returncode == 0 and f"running, pid {pid}" in status.stdout
-            until(lambda: len(children_of(os.getpid(), str(rig.config))) == 1)
+            until(lambda: len(children_of(os.getpid(), str(harness.config))) == 1)
         finally:
-            stopped = call(rig.command("stop"))
-        assert stopped.returncode == 0 and not rig.client.status().alive
-        status = call(rig.command("status", "--json"))
+            stopped = call(harness.command("stop"))
+        assert stopped.returncode == 0 and not harness.client.status().alive
+        status = call(harness.command("status", "--json"))
         assert status.returncode == 1 and not json.loads(status.stdout)["alive"]
 
 
@@ -130,8 +130,8 @@ def test_the_demo_processes_a_scan_and_a_hang_up_removes_it_all(tmp_path):
 
 
 def test_a_short_soak(tmp_path):
-    with Rig(tmp_path, "watch.poll_s = 0.2") as rig:
-        soak = Soak(rig, seed=1)
+    with Harness(tmp_path, "watch.poll_s = 0.2") as harness:
+        soak = Soak(harness, seed=1)
         soak.run(scans=33, kills=3, outages=1, lost_stores=0)
         assert soak.verify() == []
 

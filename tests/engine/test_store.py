@@ -15,7 +15,7 @@ from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, 
 from pa_tui.config import load_settings
 from pa_tui.engine.client import Client
 from pa_tui.engine.model import Priority, State
-from pa_tui.engine.paths import Place
+from pa_tui.engine.paths import Paths
 from pa_tui.engine.store import database
 from pa_tui.engine.store.transitions import Record, Store
 from pa_tui.errors import EngineError
@@ -25,9 +25,9 @@ PICK = st.integers(0, 5)
 
 
 def new_place(home):
-    place = Place(home / "hot", home / "results", home / "state")
-    place.make_file(place.store)
-    return place
+    paths = Paths(home / "hot", home / "results", home / "state")
+    paths.make_file(paths.store)
+    return paths
 
 
 class Transitions(RuleBasedStateMachine):
@@ -36,8 +36,8 @@ class Transitions(RuleBasedStateMachine):
     def __init__(self):
         super().__init__()
         self.home = tempfile.TemporaryDirectory()
-        self.place = new_place(Path(self.home.name))
-        self.store, self.client = Store(self.place.store), Client(self.place)
+        self.paths = new_place(Path(self.home.name))
+        self.store, self.client = Store(self.paths.store), Client(self.paths)
         self.data, self.disk, self.in_hand, self.listed = {}, {}, {}, {}
         self.writes = 0
 
@@ -67,7 +67,7 @@ class Transitions(RuleBasedStateMachine):
         self.store.start(run_id)
         self.in_hand[run_id] = run, self.data[run["scan_id"]]
 
-    def complete(self, run_id, heard=True):
+    def complete(self, run_id, received=True):
         run, data = self.in_hand.pop(run_id)
         scan_id, made = run["scan_id"], self.disk.setdefault(run["scan_id"], [])
         if data != self.data[scan_id]:
@@ -78,7 +78,7 @@ class Transitions(RuleBasedStateMachine):
             if run["if_changed"]:
                 self.store.data_changed(run_id, data)
             made.append(Record(Path(f"{scan_id}/run-{len(made)}.h5"), time.time(), data, "", "ubp"))
-            if not heard:
+            if not received:
                 self.store.finish(scan_id, made[-1])
             self.store.finish(scan_id, made[-1], run_id)
 
@@ -121,7 +121,7 @@ class Transitions(RuleBasedStateMachine):
     def worker_ends(self, pick, outcome):
         run_id = list(self.in_hand)[pick % len(self.in_hand)]
         if outcome in ("done", "found first"):
-            self.complete(run_id, heard=outcome == "done")
+            self.complete(run_id, received=outcome == "done")
             return
         del self.in_hand[run_id]
         if outcome == "wait":
@@ -134,7 +134,7 @@ class Transitions(RuleBasedStateMachine):
     @rule()
     def engine_restarts(self):
         self.store.close()
-        self.store = Store(self.place.store)
+        self.store = Store(self.paths.store)
         self.in_hand.clear()
         for run_id in self.ids("state = 'running'"):
             self.store.requeue(run_id)
@@ -166,7 +166,7 @@ class Transitions(RuleBasedStateMachine):
         changes = self.client.changes()
         self.listed |= {scan.id: scan for scan in changes.scans}
         self.listed = {scan_id: scan for scan_id, scan in self.listed.items() if scan_id not in changes.removed}
-        with closing(Client(self.place)) as newcomer:
+        with closing(Client(self.paths)) as newcomer:
             assert self.listed == {scan.id: scan for scan in newcomer.changes().scans}
         assert not self.client.changes()
 
@@ -176,37 +176,37 @@ TestTransitions.settings = settings(max_examples=30, stateful_step_count=30)
 
 
 def test_a_store_from_a_newer_release_is_refused_and_left_alone(tmp_path):
-    place = new_place(tmp_path)
-    with closing(sqlite3.connect(place.store)) as connection:
+    paths = new_place(tmp_path)
+    with closing(sqlite3.connect(paths.store)) as connection:
         connection.execute(f"PRAGMA user_version = {database.SCHEMA_VERSION + 1}")
-    before = place.store.read_bytes()
+    before = paths.store.read_bytes()
     with pytest.raises(EngineError, match="newer pa-tui"):
-        Store(place.store)
-    assert place.store.read_bytes() == before
+        Store(paths.store)
+    assert paths.store.read_bytes() == before
 
 
 def test_a_later_release_upgrades_the_store_in_place(tmp_path, monkeypatch):
-    place = new_place(tmp_path)
-    with closing(Store(place.store)) as store:
+    paths = new_place(tmp_path)
+    with closing(Store(paths.store)) as store:
         store.add_scan("kept.h5", 0)
     monkeypatch.setattr(database, "MIGRATIONS", (*database.MIGRATIONS, "ALTER TABLE scans ADD COLUMN colour TEXT"))
     monkeypatch.setattr(database, "SCHEMA_VERSION", database.SCHEMA_VERSION + 1)
-    with closing(Store(place.store)) as store:
+    with closing(Store(paths.store)) as store:
         assert store.scan_named("kept.h5")["colour"] is None
         assert store.value("PRAGMA user_version") == database.SCHEMA_VERSION
 
 
 def test_a_viewer_outlasts_its_store(tmp_path):
-    place = new_place(tmp_path)
-    with closing(Client(place)) as client:
+    paths = new_place(tmp_path)
+    with closing(Client(paths)) as client:
         for name in ("first.h5", "second.h5"):
             assert not client.changes()
-            place.make_file(place.store)
-            with closing(Store(place.store)) as store:
+            paths.make_file(paths.store)
+            with closing(Store(paths.store)) as store:
                 store.add_scan(name, 0)
                 changes = client.changes()
                 assert changes.reset and [scan.name for scan in changes.scans] == [name]
-            for file in place.state.iterdir():
+            for file in paths.state.iterdir():
                 file.unlink()
         with pytest.raises(EngineError, match="did not reach"):
             client.pause()
@@ -216,10 +216,10 @@ def test_a_viewer_outlasts_its_store(tmp_path):
 def test_the_store_is_private_unless_a_folder_is_named_to_share(tmp_path, monkeypatch, shared):
     monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path))
     tmp_path.chmod(0o770)
-    place = Place.of(
+    paths = Paths.of(
         load_settings(None, {"watch.folder": "hot", "engine.store_folder": str(tmp_path) if shared else None})
     )
-    place.make_file(place.store)
-    with closing(Store(place.store)):
-        assert place.state.is_relative_to(tmp_path)
-        assert {file.stat().st_mode & 0o777 for file in place.state.iterdir()} == {0o660 if shared else 0o600}
+    paths.make_file(paths.store)
+    with closing(Store(paths.store)):
+        assert paths.state.is_relative_to(tmp_path)
+        assert {file.stat().st_mode & 0o777 for file in paths.state.iterdir()} == {0o660 if shared else 0o600}

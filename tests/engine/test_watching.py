@@ -16,7 +16,7 @@ from pa_tui.acquisition.discovery import Stamp
 from pa_tui.config import Settings, load_settings
 from pa_tui.engine.configuration import Configuration
 from pa_tui.engine.disk import ResultsDisk
-from pa_tui.engine.paths import Place
+from pa_tui.engine.paths import Paths
 from pa_tui.engine.store.transitions import Store
 from pa_tui.engine.watch import watcher
 from pa_tui.engine.watch.tree import Tree
@@ -83,7 +83,7 @@ def test_a_share_that_hangs_shows_as_an_outage(tmp_path, monkeypatch):
     monkeypatch.setattr(os, "listdir", lambda path: answer.wait() and listdir(path))
     touch(tmp_path / "hot/scan.h5")
     config = load_settings(None, {"watch.folder": str(tmp_path / "hot")})
-    thread = watcher.Watcher(Place.of(config), config, lambda _, sighting: seen.append(sighting), "/")
+    thread = watcher.Watcher(Paths.of(config), config, lambda _, event: seen.append(event), "/")
     thread.start()
     try:
         assert "does not answer" in until(lambda: thread.problem)
@@ -100,20 +100,20 @@ def test_a_bare_mount_point_at_the_start_is_an_outage_and_takes_no_results(tmp_p
         load_settings(None, {"watch.folder": str(tmp_path / "hot"), "engine.store_folder": str(tmp_path)}),
         [],
     )
-    place = Place.of(config)
-    place.folder.mkdir()
-    thread = watcher.Watcher(place, config, lambda _, sighting: seen.append(sighting), str(tmp_path))
+    paths = Paths.of(config)
+    paths.folder.mkdir()
+    thread = watcher.Watcher(paths, config, lambda _, event: seen.append(event), str(tmp_path))
     thread.start()
     assert "mounted" in until(lambda: thread.problem) and not seen
     thread.close()
     thread.join()
 
-    place.make_file(place.store)
-    with closing(Store(place.store)) as store:
-        store.set(f"mount of {place.results.as_uri()}", str(tmp_path))
-        disk = ResultsDisk(place, store)
+    paths.make_file(paths.store)
+    with closing(Store(paths.store)) as store:
+        store.set(f"mount of {paths.results.as_uri()}", str(tmp_path))
+        disk = ResultsDisk(paths, store)
         disk.check(min_free_gb=0)
-    assert "no longer mounted" in disk.problem and not place.results.exists()
+    assert "no longer mounted" in disk.problem and not paths.results.exists()
 
 
 @pytest.mark.parametrize("order", "CF")
@@ -156,9 +156,9 @@ def test_a_folder_keeps_its_configuration_when_started_from_elsewhere(tmp_path, 
     for name in ("XDG_CONFIG_HOME", "XDG_STATE_HOME"):
         monkeypatch.setenv(name, str(tmp_path))
     (file := tmp_path / "lab.toml").write_text('method = "peel"')
-    place = Configuration(file, {"watch.folder": "hot"}).place
-    place.make_file(place.store)
-    with closing(Store(place.store)) as store:
+    paths = Configuration(file, {"watch.folder": "hot"}).paths
+    paths.make_file(paths.store)
+    with closing(Store(paths.store)) as store:
         store.set("status", {"config": str(file)})
     again = Configuration(None, {"watch.folder": "hot"})
     assert (again.path, again.loaded.method) == (file, "peel")
@@ -166,4 +166,4 @@ def test_a_folder_keeps_its_configuration_when_started_from_elsewhere(tmp_path, 
 
 def test_a_results_folder_that_holds_the_hot_folder_is_refused(tmp_path):
     with pytest.raises(SettingsError, match=r"output\.folder"):
-        Place.of(load_settings(None, {"watch.folder": str(tmp_path / "hot"), "output.folder": str(tmp_path)}))
+        Paths.of(load_settings(None, {"watch.folder": str(tmp_path / "hot"), "output.folder": str(tmp_path)}))

@@ -15,8 +15,8 @@ import numpy as np
 from pa_tui import results
 from pa_tui.config import Settings, load_settings
 from pa_tui.engine.client import Client
-from pa_tui.engine.model import Run, Scan, State
-from pa_tui.engine.paths import Place
+from pa_tui.engine.model import RunSummary, ScanSummary, State
+from pa_tui.engine.paths import Paths
 from pa_tui.geometry import arrays
 from pa_tui.simulate import write_ipasc
 
@@ -75,16 +75,16 @@ def is_running(pid: int) -> bool:
     return process_stat(pid)[:1] not in ([], ["Z"])
 
 
-class Rig:
+class Harness:
     def __init__(self, home: Path, extra: str = "", environment: Mapping[str, str] | None = None) -> None:
         self.home, self.hot, self.config = home, home / "hot", home / "config.toml"
         self.environment = {**os.environ, **(environment or {})}
         self.hot.mkdir(parents=True, exist_ok=True)
         self.configure(extra)
-        self.client = Client(Place.of(self.settings))
-        self.out = self.client.place.results
+        self.client = Client(Paths.of(self.settings))
+        self.out = self.client.paths.results
         self.engine: subprocess.Popen[bytes] | None = None
-        self._scans: dict[int, Scan] = {}
+        self._scans: dict[int, ScanSummary] = {}
 
     def __enter__(self) -> Self:
         return self
@@ -145,7 +145,7 @@ class Rig:
         workers = lambda: self.client.status().workers  # noqa: E731
         return until(lambda: next((each.pid for each in workers() if each.ready and each.pid != other_than), None))
 
-    def scans(self) -> dict[str, Scan]:
+    def scans(self) -> dict[str, ScanSummary]:
         changes = self.client.changes()
         if changes.reset:
             self._scans.clear()
@@ -154,14 +154,14 @@ class Rig:
             self._scans.pop(scan_id, None)
         return {scan.name: scan for scan in self._scans.values()}
 
-    def reaches(self, name: str, *states: State) -> Scan:
+    def reaches(self, name: str, *states: State) -> ScanSummary:
         try:
             return until(lambda: scan if (scan := self.scans().get(name)) and scan.state in states else None)
         except TimeoutError as error:
             error.add_note(f"{self.scans().get(name)}\n{self.log()[-3000:]}")
             raise
 
-    def runs(self, name: str) -> list[Run]:
+    def runs(self, name: str) -> list[RunSummary]:
         scan = self.scans().get(name)
         return self.client.runs(scan.id) if scan else []
 

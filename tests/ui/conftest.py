@@ -39,7 +39,7 @@ class Lab:
         self.configuration = Configuration(self.config, overrides)
 
     def client(self):
-        return Client(self.configuration.place, lambda: start(self.configuration))
+        return Client(self.configuration.paths, lambda: start(self.configuration))
 
     def scan(self, name, array="ring", stated_speed=1500, dead=(), shots=(1, 1), size=32):
         """`shots` is wavelengths and frames; each is brighter than the one before."""
@@ -100,7 +100,7 @@ class Operator:
         deadline = time.monotonic() + DEADLINE_S
         while not condition():
             assert time.monotonic() < deadline, self.text
-            assert self.desk.status.alive or not engine_needed, self.desk.client.place.log.read_text()
+            assert self.desk.status.alive or not engine_needed, self.desk.client.paths.log.read_text()
             await asyncio.sleep(0.05)
             self.app.poll()
 

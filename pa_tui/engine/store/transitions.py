@@ -211,8 +211,8 @@ class Store(Database):
             with self._changing(run["scan_id"]):
                 self.execute("DELETE FROM runs WHERE id = ?", run_id)
 
-    def answer(self, probe_id: int, error: str | None, arrays: bytes | None = None) -> None:
-        self._update("probes", probe_id, {"answered": True, "error": error, "arrays": arrays})
+    def answer(self, diagnostic_id: int, error: str | None, arrays: bytes | None = None) -> None:
+        self._update("probes", diagnostic_id, {"answered": True, "error": error, "arrays": arrays})
 
     def finish(self, scan_id: int, record: Record, run_id: int | None = None) -> None:
         """A result is on disk, whatever was asked since. Without a run, it was found there."""

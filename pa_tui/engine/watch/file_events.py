@@ -22,7 +22,7 @@ WANTED = [
 ]
 
 
-class Hints(events.FileSystemEventHandler):
+class FileEvents(events.FileSystemEventHandler):
     def __init__(self, root: Path, wake: threading.Event) -> None:
         self._prefix = len(os.path.join(root, ""))  # noqa: PTH118
         self._wake = wake

@@ -29,7 +29,7 @@ class Tree:
         self.scans: dict[str, Stamp] = {}
         self.folders = {"": _Folder(root)}
         self.unreadable: dict[str, str] = {}
-        self.pulse = time.monotonic()  # stands still while a share hangs
+        self.heartbeat = time.monotonic()  # stands still while a share hangs
         self._prefix = os.path.join(root, "")  # noqa: PTH118
         self._settings = settings
         self._skip = skip
@@ -39,7 +39,7 @@ class Tree:
         """Take in the folder's new and lost entries. Raises OSError only for the root."""
         if (folder := self.folders.get(name)) is None:
             return
-        began = self.pulse = time.monotonic()
+        began = self.heartbeat = time.monotonic()
         cpu = time.thread_time()
         try:
             modified = os.stat(self._prefix + name).st_mtime_ns  # noqa: PTH116
@@ -58,7 +58,7 @@ class Tree:
             for entry in new:
                 self._discover(_join(name, entry))
 
-    def glance_at_folder(self, name: str) -> bool:
+    def list_if_changed(self, name: str) -> bool:
         """List it only if its date moved, and say whether it did."""
         try:
             moved = name in self.folders and os.stat(self._prefix + name).st_mtime_ns != self.folders[name].modified  # noqa: PTH116
@@ -71,7 +71,7 @@ class Tree:
     def look(self, name: str) -> None:
         if name not in self.scans:
             return
-        self.pulse = time.monotonic()
+        self.heartbeat = time.monotonic()
         try:
             stamp = Stamp.of(self._prefix + name)
         except OSError:
@@ -89,7 +89,7 @@ class Tree:
         if name in self.scans:
             self.look(name)
         elif name in self.folders:
-            self.glance_at_folder(name)
+            self.list_if_changed(name)
         elif name.rpartition("/")[2] not in self.folders[parent].entries and not self._became_a_scan(parent):
             self._discover(name)
 
@@ -128,7 +128,7 @@ class Tree:
     def _discover(self, name: str) -> None:
         """An entry that cannot be examined is left out, so that the next listing tries it again."""
         parent, _, entry = name.rpartition("/")
-        self.pulse = time.monotonic()
+        self.heartbeat = time.monotonic()
         try:
             if not is_temporary(entry):
                 self._classify(name, self.folders[parent].real, entry)

@@ -10,8 +10,8 @@ from dataclasses import dataclass
 
 from pa_tui.acquisition.discovery import Stamp
 from pa_tui.config import Settings
-from pa_tui.engine.paths import Place, mount_point
-from pa_tui.engine.watch.file_events import Hints
+from pa_tui.engine.paths import Paths, mount_point
+from pa_tui.engine.watch.file_events import FileEvents
 from pa_tui.engine.watch.tree import Tree
 
 # Each poll covers all of a small folder. In a large one it covers what is recent, and a share of the rest.
@@ -47,7 +47,7 @@ class Gone:
     name: str
 
 
-Sighting = Listing | Arriving | Settled | Gone
+FolderEvent = Listing | Arriving | Settled | Gone
 
 
 @dataclass
@@ -59,12 +59,12 @@ class _Unsettled:
 
 class Watcher(threading.Thread):
     def __init__(
-        self, place: Place, settings: Settings, post: Callable[["Watcher", Sighting], None], mount: str
+        self, paths: Paths, settings: Settings, post: Callable[["Watcher", FolderEvent], None], mount: str
     ) -> None:
         """`mount` is where the folder's disk or share was mounted when it was last listed."""
         super().__init__(daemon=True)
         self.settings = settings
-        self._place = place
+        self._paths = paths
         self._post = post
         self._problem: str | None = None
         self._wake = threading.Event()
@@ -72,11 +72,11 @@ class Watcher(threading.Thread):
         self._asked: deque[str] = deque()
         self._tree: Tree | None = None
         self._listing = False
-        self._hints: Hints | None = None
+        self._events: FileEvents | None = None
         self._root: os.stat_result | None = None
         self._mount = mount
         self._had_scans = False
-        self._pulse = time.monotonic()
+        self._heartbeat = time.monotonic()
         self._unsettled: dict[str, _Unsettled] = {}
         self._recent_scans: deque[str] = deque(maxlen=RECENT_SCANS)
         self._recent_folders: deque[str] = deque(maxlen=RECENT_FOLDERS)
@@ -84,8 +84,10 @@ class Watcher(threading.Thread):
 
     @property
     def problem(self) -> str | None:
-        pulse = max(self._pulse, tree.pulse if (tree := self._tree) else 0)
-        return f"{self._place.folder} does not answer." if time.monotonic() - pulse > HUNG_AFTER_S else self._problem
+        heartbeat = max(self._heartbeat, tree.heartbeat if (tree := self._tree) else 0)
+        return (
+            f"{self._paths.folder} does not answer." if time.monotonic() - heartbeat > HUNG_AFTER_S else self._problem
+        )
 
     @property
     def notice(self) -> str | None:
@@ -112,8 +114,8 @@ class Watcher(threading.Thread):
                 if self._tree:
                     self._follow_up(self._tree)
             except OSError as error:
-                self._lose(f"{self._place.folder} cannot be read: {error.strerror or error}.")
-            self._pulse = time.monotonic()
+                self._lose(f"{self._paths.folder} cannot be read: {error.strerror or error}.")
+            self._heartbeat = time.monotonic()
             time.sleep(STEP_S)  # gathers a burst of events
             if not self._unsettled:
                 self._wake.wait(min(next_poll - time.monotonic(), 1))
@@ -124,18 +126,18 @@ class Watcher(threading.Thread):
             self._had_scans = bool(self._tree.scans)
         self._problem, self._tree = problem, None
         self._unsettled.clear()
-        if self._hints:
-            self._hints.close()
-            self._hints = None
+        if self._events:
+            self._events.close()
+            self._events = None
 
     def _poll(self) -> None:
-        root = self._place.folder.stat()
+        root = self._paths.folder.stat()
         if self._root is None or not os.path.samestat(root, self._root):
             # What an unmounted share leaves behind is an empty folder. That is an outage, not 20,000 deletions.
             self._lose(self._problem)
             vanished = self._had_scans or not os.path.ismount(self._mount)
-            if vanished and not any(self._place.folder.iterdir()):
-                self._lose(f"{self._place.folder} is now another, empty folder. Is its share mounted?")
+            if vanished and not any(self._paths.folder.iterdir()):
+                self._lose(f"{self._paths.folder} is now another, empty folder. Is its share mounted?")
                 return
         self._root = root
         if (tree := self._tree) is None:
@@ -146,7 +148,7 @@ class Watcher(threading.Thread):
             if folder and (time.monotonic() - folder.listed) * SHARE_OF_A_CORE > folder.listing_s:
                 tree.list_folder(name)
             else:
-                tree.glance_at_folder(name)
+                tree.list_if_changed(name)
         for name in {*self._recent_scans}:
             tree.look(name)
         for index, lap in enumerate((self._folder_dates, Tree.lap)):
@@ -154,8 +156,8 @@ class Watcher(threading.Thread):
                 self._laps[index] = lap(tree)
 
     def _list_everything(self) -> None:
-        skip = {self._place.results, self._place.state}
-        tree = self._tree = Tree(self._place.folder, self.settings, skip, self._changed)
+        skip = {self._paths.results, self._paths.state}
+        tree = self._tree = Tree(self._paths.folder, self.settings, skip, self._changed)
         self._listing = True
         try:
             tree.list_folder("")
@@ -165,14 +167,14 @@ class Watcher(threading.Thread):
         dates = {name: folder.modified for name, folder in tree.folders.items()}
         self._recent_folders.extend(heapq.nlargest(RECENT_FOLDERS, dates, key=dates.__getitem__))
         self._laps = [self._folder_dates(tree), tree.lap()]
-        self._problem, self._mount = None, mount_point(self._place.folder)
+        self._problem, self._mount = None, mount_point(self._paths.folder)
         if self.settings.watch.events:
-            self._hints = Hints(self._place.folder, self._wake)
+            self._events = FileEvents(self._paths.folder, self._wake)
         self._post(self, Listing(dict(tree.scans), self._mount))
 
     def _folder_dates(self, tree: Tree) -> Iterator[None]:
         for name in list(tree.folders):
-            if tree.glance_at_folder(name):
+            if tree.list_if_changed(name):
                 _remember(self._recent_folders, name)
             yield
 
@@ -197,13 +199,13 @@ class Watcher(threading.Thread):
             self._post(self, Arriving(name))
 
     def _follow_up(self, tree: Tree) -> None:
-        for name in self._hints.take() if self._hints else ():
+        for name in self._events.take() if self._events else ():
             tree.visit(name)
             if scan := self._unsettled.get(name) or self._unsettled.get(name.rpartition("/")[0]):
                 scan.polled = False
         while self._asked:
             if (name := self._asked.popleft()) in tree.scans:
-                self._unsettled.setdefault(name, _Unsettled(time.monotonic(), polled=not self._hints))
+                self._unsettled.setdefault(name, _Unsettled(time.monotonic(), polled=not self._events))
             else:
                 self._post(self, Gone(name))
         for name, scan in list(self._unsettled.items()):
@@ -222,7 +224,7 @@ class Watcher(threading.Thread):
 
     def _is_open(self, name: str, scan: _Unsettled) -> bool:
         patient = time.monotonic() - scan.changed < self.settings.watch.patience_s
-        is_open = bool(patient and self._hints and self._hints.is_being_written(name))
+        is_open = bool(patient and self._events and self._events.is_being_written(name))
         if is_open and not scan.open:
             scan.open = True
             self._post(self, Arriving(name, "still open for writing"))

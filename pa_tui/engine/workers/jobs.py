@@ -33,11 +33,11 @@ def do(job: Job, device: str, report: Report, send: Callable[[News], None]) -> E
         return Ended(job.number, Outcome.DONE)
     base = job.settings.model_copy(update={"device": device})
     settings = results.resolve_settings(base, job.source, job.out, job.overrides)
-    if job.kind == Kind.PROBE:
-        arrays = diagnostics.run_probe(job.probe, job.source, settings, job.arguments, report)
+    if job.kind == Kind.DIAGNOSTIC:
+        arrays = diagnostics.run_diagnostic(job.diagnostic, job.source, settings, job.arguments, report)
         return Ended(job.number, Outcome.DONE, arrays=pack(arrays))
 
-    if _is_disturbed(job):
+    if _has_changed(job):
         raise IncompleteScanError("changed or gone")
     acquisition = open_scan(job.source, settings, weigh=False)
     tail = zeros.blank_tail(acquisition)
@@ -69,8 +69,8 @@ def do(job: Job, device: str, report: Report, send: Callable[[News], None]) -> E
 def explain(job: Job, error: Exception) -> Ended:
     if isinstance(error, Cancelled):
         return Ended(job.number, Outcome.CANCELLED)
-    if _is_disturbed(job):
-        return Ended(job.number, Outcome.DISTURBED, f"{job.source.name}: changed or went away while it was read.")
+    if _has_changed(job):
+        return Ended(job.number, Outcome.SCAN_CHANGED, f"{job.source.name}: changed or went away while it was read.")
     if isinstance(error, ScanError):
         outcome = Outcome.INCOMPLETE if isinstance(error, IncompleteScanError) else Outcome.UNREADABLE
         return Ended(job.number, outcome, str(error))
@@ -90,7 +90,7 @@ def _guarded(job: Job, report: Report) -> Report:
 
     def checked(progress: Progress) -> None:
         # The pipeline notices changes from when it opens the scan, which is after it was looked at here.
-        if progress.preview and progress.preview.kind == "ubp" and _is_disturbed(job):
+        if progress.preview and progress.preview.kind == "ubp" and _has_changed(job):
             raise IncompleteScanError("changed or gone")
         # What is written to a bare mount point vanishes under the disk when that returns.
         if progress.stage in (Stage.WRITE, Stage.SELF_CHECK) and not (job.out / LOCK).exists():
@@ -109,7 +109,7 @@ def _until_preview(report: Report) -> Report:
     return stopping
 
 
-def _is_disturbed(job: Job) -> bool:
+def _has_changed(job: Job) -> bool:
     try:
         stamp = str(Stamp.of(job.source))
     except OSError as error:

@@ -30,7 +30,7 @@ import torch
 from pa_tui.config import Settings
 from pa_tui.engine.store.blobs import pack_preview
 from pa_tui.engine.workers import jobs
-from pa_tui.engine.workers.messages import Advance, Cancel, Job, Kind, News, Pulse, Ready
+from pa_tui.engine.workers.messages import Advanced, Cancel, Heartbeat, Job, Kind, News, Ready
 from pa_tui.errors import Cancelled, PaTuiError
 from pa_tui.pipeline.run import warm_up
 from pa_tui.progress import Progress
@@ -50,7 +50,7 @@ class Meter:
         self.losses: dict[str, list[float]] = defaultdict(list)
         self._pace: tuple[float, float] | None = None  # the time and fraction at which training began
 
-    def advance(self, job: int, progress: Progress) -> Advance:
+    def advance(self, job: int, progress: Progress) -> Advanced:
         elapsed, left = time.monotonic() - self.began, None
         if self._pace is None and self.losses:
             self._pace = elapsed, progress.fraction
@@ -60,7 +60,7 @@ class Meter:
         losses = {name: np.array(values, "<f4").tobytes() for name, values in self.losses.items()}
         self.losses.clear()
         preview = (progress.preview.kind, pack_preview(progress.preview)) if progress.preview else None
-        return Advance(job, str(progress.stage), progress.fraction, left, losses, preview)
+        return Advanced(job, str(progress.stage), progress.fraction, left, losses, preview)
 
 
 class Worker:
@@ -79,12 +79,12 @@ class Worker:
 
     def serve(self) -> None:
         while True:
-            self._pulse(None)
+            self._heartbeat(None)
             with self._arrived:
                 rested = not self._arrived.wait_for(lambda: self._waiting, IDLE_S)
             if rested:
                 self._release_memory()
-                self._pulse(None)
+                self._heartbeat(None)
                 with self._arrived:
                     self._arrived.wait_for(lambda: self._waiting)
             self._do(self._waiting.pop())
@@ -104,7 +104,7 @@ class Worker:
 
     def _do(self, job: Job) -> None:
         leave_deleted_folder()
-        self._pulse(job.number)
+        self._heartbeat(job.number)
         meter = Meter()
         try:
             ended = jobs.do(job, self._name, partial(self._report, job, meter), self._send)
@@ -121,14 +121,14 @@ class Worker:
             meter.losses[name].append(value)
         if progress.preview or time.monotonic() - meter.sent > REPORT_S:
             meter.sent = time.monotonic()
-            self._pulse(job.number)
-            if job.kind in (Kind.RUN, Kind.GLANCE):
+            self._heartbeat(job.number)
+            if job.kind in (Kind.RUN, Kind.PREVIEW):
                 self._send(meter.advance(job.number, progress))
         while self._waiting and job.number not in self._cancelled:
             paused = time.monotonic()
             self._interrupt(self._waiting.pop())
             meter.began += time.monotonic() - paused
-            self._pulse(job.number)
+            self._heartbeat(job.number)
         if job.number in self._cancelled:
             raise Cancelled
 
@@ -149,8 +149,8 @@ class Worker:
         if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):
             trim(0)
 
-    def _pulse(self, job: int | None) -> None:
-        self._send(Pulse(job, torch.cuda.memory_reserved(self._device.torch) if self._gpus else _resident_bytes()))
+    def _heartbeat(self, job: int | None) -> None:
+        self._send(Heartbeat(job, torch.cuda.memory_reserved(self._device.torch) if self._gpus else _resident_bytes()))
 
     def _send(self, news: News) -> None:
         try:

@@ -9,8 +9,8 @@ from pa_tui.config import Settings
 
 
 class Kind(Enum):
-    PROBE = auto()
-    GLANCE = auto()  # a run as far as its direct image, which writes nothing
+    DIAGNOSTIC = auto()
+    PREVIEW = auto()  # a run as far as its direct image, which writes nothing
     RUN = auto()
     SELF_CHECK = auto()
 
@@ -29,7 +29,7 @@ class Job:
     if_changed: bool = False  # do nothing if the latest result is of the same data
     accept_zeros: bool = False
     result: Path | None = None  # to self-check
-    probe: str = ""
+    diagnostic: str = ""
     arguments: dict[str, Any] = field(default_factory=dict)
 
 
@@ -45,7 +45,7 @@ class Ready:
 
 
 @dataclass(frozen=True)
-class Pulse:
+class Heartbeat:
     """The worker is alive, and at that job."""
 
     job: int | None
@@ -53,7 +53,7 @@ class Pulse:
 
 
 @dataclass(frozen=True)
-class Advance:
+class Advanced:
     job: int
     stage: str
     fraction: float
@@ -72,7 +72,7 @@ class Outcome(Enum):
     DONE = auto()
     UNCHANGED = auto()
     CANCELLED = auto()
-    DISTURBED = auto()  # the scan changed or vanished meanwhile
+    SCAN_CHANGED = auto()  # the scan changed or vanished meanwhile
     INCOMPLETE = auto()
     ENDS_IN_ZEROS = auto()
     NO_ROOM = auto()  # the results disk is at fault
@@ -91,8 +91,8 @@ class Ended:
 
 
 @dataclass(frozen=True)
-class Died:
+class Exited:
     """Not sent by the worker: its pipe closed."""
 
 
-News = Ready | Pulse | Advance | NewData | Ended | Died
+News = Ready | Heartbeat | Advanced | NewData | Ended | Exited

@@ -8,16 +8,16 @@ from contextlib import suppress
 
 from pa_tui.config import Settings
 from pa_tui.engine.workers.messages import News
-from pa_tui.engine.workers.process import Worker
+from pa_tui.engine.workers.process import WorkerProcess
 
 log = logging.getLogger(__name__)
 
 LONGEST_BACKOFF_S = 60
 
 
-class Crew:
-    def __init__(self, post: Callable[[Worker, News], None]) -> None:
-        self.workers: list[Worker] = []
+class Pool:
+    def __init__(self, post: Callable[[WorkerProcess, News], None]) -> None:
+        self.workers: list[WorkerProcess] = []
         self._post = post
         self._failed_starts: dict[str, tuple[int, float, str]] = {}  # by device: how many, the next try, the cause
 
@@ -26,12 +26,12 @@ class Crew:
         """Why a worker will not start. Once may be chance."""
         return next((cause for count, _, cause in self._failed_starts.values() if count > 1), None)
 
-    def tend(self, settings: Settings) -> None:
+    def maintain(self, settings: Settings) -> None:
         """A worker whose device is no longer listed finishes its work first."""
         devices = dict.fromkeys(settings.engine.devices or [settings.device])
         for worker in self.workers:
             worker.retiring = worker.device not in devices
-            if worker.retiring and not worker.tasks:
+            if worker.retiring and not worker.assignments:
                 worker.kill("was no longer needed", blameless=True)
             elif worker.ready:
                 self._failed_starts.pop(worker.device, None)
@@ -39,18 +39,18 @@ class Crew:
         self._failed_starts = {device: each for device, each in self._failed_starts.items() if device in devices}
         for device in devices.keys() - {worker.device for worker in self.workers}:
             if time.monotonic() >= self._failed_starts.get(device, (0, 0, ""))[1]:
-                self.workers.append(Worker(settings.model_copy(update={"device": device}), self._post))
+                self.workers.append(WorkerProcess(settings.model_copy(update={"device": device}), self._post))
                 log.info("Started worker %d on %s", self.workers[-1].process.pid, device)
 
-    def bury(self, worker: Worker) -> None:
+    def remove(self, worker: WorkerProcess) -> None:
         self.workers.remove(worker)
         if not worker.ready and not worker.blameless:
             count = self._failed_starts.get(worker.device, (0, 0, ""))[0] + 1
-            last_line = worker.last_words.rpartition("\n")[2]
+            last_line = worker.last_output.rpartition("\n")[2]
             cause = f"The worker for {worker.device} {worker.cause_of_death} as it started. {last_line}".strip()
             self._failed_starts[worker.device] = count, time.monotonic() + min(count**2 - 1, LONGEST_BACKOFF_S), cause
 
-    def dismiss(self) -> None:
+    def close(self) -> None:
         """Killing is safe at any moment: a result appears whole, by a rename, or not at all."""
         for worker in self.workers:
             worker.kill("was stopped", blameless=True)

@@ -15,7 +15,7 @@ from typing import Self
 
 from pa_tui.config import Settings
 from pa_tui.engine.model import WorkerStatus
-from pa_tui.engine.workers.messages import Cancel, Died, Job, Kind, News, Pulse, Ready
+from pa_tui.engine.workers.messages import Cancel, Exited, Heartbeat, Job, Kind, News, Ready
 from pa_tui.terminal.text import printable
 
 log = logging.getLogger(__name__)
@@ -25,11 +25,11 @@ START_LIMIT_S = 600.0  # a first start compiles the kernels, perhaps on a busy m
 
 
 @dataclass
-class Task:
+class Assignment:
     """A job that a worker has been given."""
 
     job: Job
-    row_id: int  # of its run, or its probe
+    row_id: int  # of its run, or its diagnostic
     scan_id: int
     priority: int
     silence_limit: float
@@ -38,19 +38,19 @@ class Task:
     cancelled: float | None = None
 
 
-class Worker:
+class WorkerProcess:
     def __init__(self, settings: Settings, post: Callable[[Self, News], None]) -> None:
         """Call from the main thread: the kernel ends the worker when the thread that started it ends."""
         self.device = settings.device
-        self.tasks: list[Task] = []  # each has interrupted the one before
-        self.current: Task | None = None
+        self.assignments: list[Assignment] = []  # each has interrupted the one before
+        self.current: Assignment | None = None
         self.ready: Ready | None = None
         self.killed_for: str | None = None
         self.blameless = False
         self.retiring = False
         self._memory = 0
-        self._heard = self._current_since = time.monotonic()
-        self._last_words: deque[str] = deque(maxlen=60)
+        self._last_message = self._current_since = time.monotonic()
+        self._last_output: deque[str] = deque(maxlen=60)
         self._pipe, theirs = Pipe()
         with theirs:
             self.process = subprocess.Popen(
@@ -69,11 +69,11 @@ class Worker:
     @property
     def status(self) -> WorkerStatus:
         device, notice = (self.ready.device, self.ready.notice) if self.ready else (self.device, None)
-        return WorkerStatus(self.process.pid, device, bool(self.ready), bool(self.tasks), self._memory, notice)
+        return WorkerStatus(self.process.pid, device, bool(self.ready), bool(self.assignments), self._memory, notice)
 
     @property
-    def last_words(self) -> str:
-        return "\n".join(list(self._last_words))
+    def last_output(self) -> str:
+        return "\n".join(list(self._last_output))
 
     @property
     def cause_of_death(self) -> str:
@@ -84,37 +84,37 @@ class Worker:
             return "was killed, perhaps for want of memory"
         return f"crashed ({signal.strsignal(-code)})" if code < 0 else f"crashed (exit status {code})"
 
-    def give(self, task: Task) -> None:
-        if not self.tasks:
-            self._heard = time.monotonic()
-        self.tasks.append(task)
-        self._send(task.job)
+    def give(self, assignment: Assignment) -> None:
+        if not self.assignments:
+            self._last_message = time.monotonic()
+        self.assignments.append(assignment)
+        self._send(assignment.job)
 
-    def cancel(self, task: Task) -> None:
-        if task.cancelled is None:
-            task.cancelled = time.monotonic()
-            self._send(Cancel(task.job.number))
+    def cancel(self, assignment: Assignment) -> None:
+        if assignment.cancelled is None:
+            assignment.cancelled = time.monotonic()
+            self._send(Cancel(assignment.job.number))
 
-    def task(self, number: int | None) -> Task | None:
-        return next((task for task in self.tasks if task.job.number == number), None)
+    def assignment(self, number: int | None) -> Assignment | None:
+        return next((assignment for assignment in self.assignments if assignment.job.number == number), None)
 
-    def hear(self, news: News) -> None:
-        self._heard = time.monotonic()
+    def receive(self, news: News) -> None:
+        self._last_message = time.monotonic()
         if isinstance(news, Ready):
             self.ready = news
-        elif isinstance(news, Pulse):
+        elif isinstance(news, Heartbeat):
             self._memory = news.memory
-            if (task := self.task(news.job)) is not self.current:
-                self.current, self._current_since = task, self._heard
+            if (assignment := self.assignment(news.job)) is not self.current:
+                self.current, self._current_since = assignment, self._last_message
 
     def kill_if_stuck(self) -> None:
         now = time.monotonic()
-        task = self.current or next(iter(self.tasks), None)
-        limit = task.silence_limit if task else START_LIMIT_S
-        cancelled = task.cancelled if task and task.job.kind == Kind.RUN else None
+        assignment = self.current or next(iter(self.assignments), None)
+        limit = assignment.silence_limit if assignment else START_LIMIT_S
+        cancelled = assignment.cancelled if assignment and assignment.job.kind == Kind.RUN else None
         if cancelled and now - max(cancelled, self._current_since) > CANCEL_GRACE_S:
             self.kill("did not stop when cancelled", blameless=True)
-        elif (task or not self.ready) and now - self._heard > limit:
+        elif (assignment or not self.ready) and now - self._last_message > limit:
             self.kill(f"hung for {limit:g} s")
 
     def kill(self, reason: str, blameless: bool = False) -> None:
@@ -132,11 +132,11 @@ class Worker:
                 post(self, self._pipe.recv())
         self.process.wait()
         self._logger.join(1)
-        post(self, Died())
+        post(self, Exited())
 
     def _log_output(self) -> None:
         assert self.process.stdout is not None
         with self.process.stdout as output:
             for line in output:
-                self._last_words.append(text := line.decode(errors="replace").rstrip())
+                self._last_output.append(text := line.decode(errors="replace").rstrip())
                 log.info("worker %d: %s", self.process.pid, printable(text))

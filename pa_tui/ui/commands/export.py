@@ -20,7 +20,7 @@ KEEPERS = "Each gives its keeper, else its latest run; never a superseded one."
 
 def export(screen: DeskScreen) -> None:
     desk = screen.desk
-    results = Path(desk.status.results or desk.client.place.results)
+    results = Path(desk.status.results or desk.client.paths.results)
     scan, run = desk.scans.selected, desk.run
     result = run.result if run else None
     headings = {MARKED: f"Export {words.scan_names(desk.scans.marked_names)}"} if desk.scans.marked else {}

@@ -94,8 +94,8 @@ def reset(screen: DeskScreen) -> None:
 def toggle_layer(screen: DeskScreen, layer: Layer) -> None:
     viewing = screen.desk.viewing
     viewing.layer, viewing.flipped = Layer.CLEAN if viewing.layer is layer else layer, False
-    for probe in screen.desk.probes.values():
-        probe.forget()
+    for diagnostic in screen.desk.diagnostics.values():
+        diagnostic.forget()
 
 
 def flip(screen: DeskScreen) -> None:

@@ -7,7 +7,7 @@ from rich.console import Group, RenderableType
 from rich.table import Table
 from rich.text import Text
 
-from pa_tui.engine.model import Scan
+from pa_tui.engine.model import ScanSummary
 from pa_tui.terminal.plots import plot
 from pa_tui.terminal.text import printable
 from pa_tui.ui import words
@@ -36,7 +36,7 @@ def help_text(groups: Mapping[str, Sequence[Action]], width: int) -> RenderableT
     return Group(page, Text(CAUTION, MUTED))
 
 
-def details(desk: Desk, scan: Scan, width: int) -> RenderableType:
+def details(desk: Desk, scan: ScanSummary, width: int) -> RenderableType:
     run = desk.run
     rows = [("Scan", Text(printable(desk.client.source(scan)))), ("State", Text((run or scan).state.value))]
     rows.append(("Arrived", Text(time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(scan.arrived)))))
@@ -85,7 +85,7 @@ def trend(desk: Desk, day: time.struct_time, height: int, width: int) -> Rendera
     return Group(chart, Text(summary, MUTED))
 
 
-def _clock_ticks(scans: Sequence[Scan], style: str, most: int) -> dict[float, str]:
+def _clock_ticks(scans: Sequence[ScanSummary], style: str, most: int) -> dict[float, str]:
     rows = range(0, len(scans), -(-len(scans) // max(most, 1)))
     return {float(row + 1): time.strftime(style, time.localtime(scans[row].arrived)) for row in rows}
 

@@ -6,7 +6,7 @@ from typing import Any
 
 from pa_tui.config import METHODS, override, parse_assignments
 from pa_tui.config.keys import flatten
-from pa_tui.engine.model import Scan
+from pa_tui.engine.model import ScanSummary
 from pa_tui.errors import SettingsError
 from pa_tui.methods.pat_adn.catalog import find_checkpoint
 from pa_tui.methods.zs_a2a.settings import parse_subsets
@@ -35,7 +35,7 @@ PLAIN_FIELDS = {
 }
 
 
-def settings_form(desk: Desk, scan: Scan | None) -> Form:
+def settings_form(desk: Desk, scan: ScanSummary | None) -> Form:
     """With no scan yet, it sets what the first one will get."""
     current = desk.defaults | desk.next_overrides
     others = {key: value for key, value in desk.next_extras.items() if key not in PLAIN_FIELDS}
@@ -71,7 +71,7 @@ def settings_form(desk: Desk, scan: Scan | None) -> Form:
     return Form(headings, fields, submit, "run", _origin(desk, scan, others))
 
 
-def sweep_form(desk: Desk, scan: Scan) -> Form:
+def sweep_form(desk: Desk, scan: ScanSummary) -> Form:
     method = desk.next_method if desk.next_method in SUBSET_METHODS else SUBSET_METHODS[0]
     headings = {scope: f"Sweep {names}" for scope, names in _scopes(desk, scan).items()}
     base = desk.next_overrides
@@ -90,7 +90,7 @@ def sweep_form(desk: Desk, scan: Scan) -> Form:
     return Form(headings, fields, submit, "start", _origin(desk, scan, desk.next_extras))
 
 
-def _origin(desk: Desk, scan: Scan | None, inherited: dict[str, Any]) -> str:
+def _origin(desk: Desk, scan: ScanSummary | None, inherited: dict[str, Any]) -> str:
     if scan is None or desk.run is None:
         return ""
     origin = f"Starts from the settings of {words.run_name(desk.run)} of {scan.name}"
@@ -110,13 +110,13 @@ def _subsets(text: str, scope: str, desk: Desk, most: int) -> list[float]:
     return sizes
 
 
-def _scopes(desk: Desk, scan: Scan | None) -> dict[str, str]:
+def _scopes(desk: Desk, scan: ScanSummary | None) -> dict[str, str]:
     """Each with the scans that it covers. The first is the default."""
     marked = {MARKED: words.scan_names(desk.scans.marked_names)} if desk.scans.marked else {}
     return marked | {THIS: scan.name} if scan else {}
 
 
-def _scan_ids(desk: Desk, scan: Scan, scope: str) -> list[int]:
+def _scan_ids(desk: Desk, scan: ScanSummary, scope: str) -> list[int]:
     return sorted(desk.scans.marked) if scope == MARKED else [scan.id]
 
 

@@ -8,7 +8,7 @@ from rich.console import Console
 from rich.text import Text
 from textual.timer import Timer
 
-from pa_tui.engine.model import Run, State
+from pa_tui.engine.model import RunSummary, State
 from pa_tui.terminal.plots import plot
 from pa_tui.terminal.text import printable
 from pa_tui.ui import words
@@ -117,7 +117,7 @@ def quality(desk: Desk, console: Console, width: int, height: int) -> list[Text]
     return lines + [Text()] * (len(lines) + len(notes) < height) + notes
 
 
-def reference(run: Run) -> str:
+def reference(run: RunSummary) -> str:
     """What PSNR and SSIM were measured against, or why they were not."""
     if run.checking:
         return "self-check to come"

@@ -7,7 +7,7 @@ from functools import lru_cache
 from rich.text import Text
 from textual import events
 
-from pa_tui.engine.model import Run, Scan, State
+from pa_tui.engine.model import RunSummary, ScanSummary, State
 from pa_tui.terminal.text import printable
 from pa_tui.ui import words
 from pa_tui.ui.panels.base import Panel
@@ -81,7 +81,7 @@ class RunsPanel(RowsPanel):
 
 
 @lru_cache(256)
-def _scan_row(scan: Scan, name: str, marked: bool, width: int) -> Text:
+def _scan_row(scan: ScanSummary, name: str, marked: bool, width: int) -> Text:
     mark = ("!", f"bold {WARNING}") if scan.flags and scan.state is State.DONE else words.STATE_MARKS[scan.state]
     clock = time.strftime(" %H:%M" if time.time() - scan.arrived < 86400 else " %m-%d", time.localtime(scan.arrived))
     left = Text.assemble(("●", ACCENT) if marked else mark, (clock if width >= 40 else "", MUTED), " ")
@@ -93,7 +93,7 @@ def _scan_row(scan: Scan, name: str, marked: bool, width: int) -> Text:
     return words.spread(left.append(badges, ACCENT), status, width)
 
 
-def _scan_status(scan: Scan, room: int) -> Text:
+def _scan_status(scan: ScanSummary, room: int) -> Text:
     colour = words.STATE_MARKS[scan.state][1]
     if scan.rejected:
         return Text("rejected", MUTED)
@@ -112,13 +112,13 @@ def _scan_status(scan: Scan, room: int) -> Text:
     return Text(next((label for label in labels if len(label) < room), pair or "flagged"), WARNING)
 
 
-def _run_row(run: Run, difference: str, width: int) -> Text:
+def _run_row(run: RunSummary, difference: str, width: int) -> Text:
     left = Text.assemble((f"{words.run_label(run)} ", MUTED), f"{run.method} {words.run_subset(run)}".strip())
     left.append("★" if run.starred else "", ACCENT).append(f" {difference}".rstrip(), BUSY)
     return words.spread(left, _run_status(run, width - max(left.cell_len, 13) - 1), width)
 
 
-def _run_status(run: Run, room: int) -> Text:
+def _run_status(run: RunSummary, room: int) -> Text:
     if run.state is State.RUNNING:
         left = "on hold" if run.interrupted else words.duration(run.seconds_left) if run.seconds_left else ""
         label = f" {run.fraction:3.0%} {left:>5}"

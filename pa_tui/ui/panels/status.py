@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from rich.console import Console
 from rich.text import Text
 
-from pa_tui.engine.model import Run, Status
+from pa_tui.engine.model import RunSummary, Status
 from pa_tui.terminal.text import printable
 from pa_tui.ui import words
 from pa_tui.ui.state.desk import Desk
@@ -95,7 +95,7 @@ def caption(desk: Desk, console: Console, width: int, height: int) -> list[Text]
     return lines + rows
 
 
-def checkpoint_flags(run: Run) -> list[str]:
+def checkpoint_flags(run: RunSummary) -> list[str]:
     name = run.metrics.get("checkpoint")
     return [flag for flag in run.flags if name and flag.startswith(name)]
 

@@ -15,7 +15,7 @@ from pa_tui.ui.panels import status
 from pa_tui.ui.panels.base import Panel
 from pa_tui.ui.panels.image import ImagePanel
 from pa_tui.ui.state.desk import Desk, NotNow
-from pa_tui.ui.state.probe import Probe
+from pa_tui.ui.state.diagnostic import Diagnostic
 from pa_tui.ui.theme import ACCENT
 
 MESSAGE_SECONDS = 4
@@ -28,7 +28,7 @@ class DeskScreen(Screen[str | None]):
     def __init__(self, desk: Desk) -> None:
         super().__init__()
         self.desk = desk
-        self.probes: list[Probe] = []
+        self.diagnostics: list[Diagnostic] = []
         self.message = ""
         self._header = Panel(lambda width, _: status.header(desk, width), id="header")
         self._footer = Panel(self._footer_lines, id="footer")
@@ -46,7 +46,7 @@ class DeskScreen(Screen[str | None]):
 
     def on_mount(self) -> None:
         self._panels = [panel for panel in self.query(Panel) if not isinstance(panel, ImagePanel)]
-        self._probe_timer = self.set_interval(0.02, self._collect_probes, pause=True)
+        self._diagnostic_timer = self.set_interval(0.02, self._collect_diagnostics, pause=True)
         self._message_timer = self.set_interval(MESSAGE_SECONDS, self._clear_message, pause=True)
 
     def on_resize(self) -> None:
@@ -62,8 +62,8 @@ class DeskScreen(Screen[str | None]):
         self.prepare()
         for panel in self._panels:
             panel.redraw()
-        if any(probe.pending for probe in self.probes):
-            self._probe_timer.resume()
+        if any(diagnostic.pending for diagnostic in self.diagnostics):
+            self._diagnostic_timer.resume()
 
     def action_do(self, row: int, column: int) -> None:
         action = self.ACTIONS[row]
@@ -95,10 +95,10 @@ class DeskScreen(Screen[str | None]):
         self.message = ""
         self._footer.redraw()
 
-    def _collect_probes(self) -> None:
-        answered = [probe.poll() for probe in self.probes]
-        if not (self.desk.status.alive and any(probe.pending for probe in self.probes)):
-            self._probe_timer.pause()
+    def _collect_diagnostics(self) -> None:
+        answered = [diagnostic.poll() for diagnostic in self.diagnostics]
+        if not (self.desk.status.alive and any(diagnostic.pending for diagnostic in self.diagnostics)):
+            self._diagnostic_timer.pause()
         if any(answered):
             self.redraw()
 

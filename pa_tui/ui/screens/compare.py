@@ -7,7 +7,7 @@ from typing import Any
 from rich.text import Text
 from textual.app import ComposeResult
 
-from pa_tui.engine.model import Run, State
+from pa_tui.engine.model import RunSummary, State
 from pa_tui.terminal.plots import plot
 from pa_tui.ui import exhibits, words
 from pa_tui.ui.commands import queue, runs, seeing
@@ -46,7 +46,7 @@ class RunTable(RowsPanel):
         self._cursor_line += 1
         return [Text(heading, MUTED), *rows]
 
-    def _row(self, run: Run, difference: str, room: int) -> Text:
+    def _row(self, run: RunSummary, difference: str, room: int) -> Text:
         row = Text.assemble(("←" if run.id == self.pinned else " ", BUSY), f"{words.run_label(run):>3}")
         row.append("★" if run.starred else " ", ACCENT).append(f" {run.method:8}{words.run_subset(run):>6}")
         if run.state is not State.DONE:
@@ -115,7 +115,7 @@ class Compare(DeskScreen):
     def footer_hints(self) -> list[tuple[str, str]]:
         return [hint for hint in super().footer_hints() if hint[1] != "plots" or self.app.size.height < 44]
 
-    def _exhibit(self, run: Run) -> Exhibit:
+    def _exhibit(self, run: RunSummary) -> Exhibit:
         desk = self.desk
         images, title = desk.images(run), f"{words.run_name(run).capitalize()} {exhibits.method_name(run)}"
         if (cut := images.cut(desk.viewing)) is None:
@@ -125,7 +125,7 @@ class Compare(DeskScreen):
             return exhibits.exhibit(title, images, "ubp", cut, desk.viewing, "")
         return exhibits.exhibit(title, images, "clean", cut, desk.viewing, exhibits.caution(run))
 
-    def _alike(self) -> list[Run]:
+    def _alike(self) -> list[RunSummary]:
         """The runs with the selected one's settings, so that a curve shows the effect of the subset size alone."""
         differences = self.desk.differences
         own = self._own_settings().items()
@@ -155,5 +155,5 @@ class Compare(DeskScreen):
         return self._plots[name][1]
 
 
-def _value(run: Run, name: str) -> float | None:
+def _value(run: RunSummary, name: str) -> float | None:
     return run.seconds.get("total") if name == "time" else words.final_score(run, name)

@@ -44,7 +44,7 @@ class Console(DeskScreen):
 
     def __init__(self, desk: Desk) -> None:
         super().__init__(desk)
-        self.probes = list(desk.probes.values())
+        self.diagnostics = list(desk.diagnostics.values())
         self.plan: Plan | None = None
         self.alerts = Panel(self._alert_lines, id="alerts")
         self.scans = ScansPanel(desk, lambda rows: self.perform(partial(queue.step_scan, self, rows)), id="scans")

@@ -3,7 +3,7 @@
 from rich.text import Text
 from textual.app import ComposeResult
 
-from pa_tui.engine.model import Scan
+from pa_tui.engine.model import ScanSummary
 from pa_tui.terminal.plots import Series, plot
 from pa_tui.terminal.text import printable
 from pa_tui.ui import exhibits, words
@@ -15,8 +15,8 @@ from pa_tui.ui.panels.image import Exhibit, ImagePanel
 from pa_tui.ui.render.raster import Picture
 from pa_tui.ui.screens.base import DeskScreen
 from pa_tui.ui.state.desk import Desk, NotNow
+from pa_tui.ui.state.diagnostic import Diagnostic
 from pa_tui.ui.state.images import white_of
-from pa_tui.ui.state.probe import Probe
 from pa_tui.ui.state.recipes import SPEED
 from pa_tui.ui.state.viewing import Cut
 from pa_tui.ui.theme import BAD, GOOD, KEY, MUTED, WARNING
@@ -25,11 +25,14 @@ STEP = 5  # m/s
 
 
 class Focus(DeskScreen):
-    def __init__(self, desk: Desk, scan: Scan, step: int | None) -> None:
+    def __init__(self, desk: Desk, scan: ScanSummary, step: int | None) -> None:
         super().__init__(desk)
         self.scan, shown = scan, desk.shown
         self.start = self.speed = status.speed_of_sound(shown)  # with no result, the first preview tells
-        self.plane, self.search = self.probes = [Probe(desk.client, "plane"), Probe(desk.client, "focus")]
+        self.plane, self.search = self.diagnostics = [
+            Diagnostic(desk.client, "plane"),
+            Diagnostic(desk.client, "focus"),
+        ]
         self.image = ImagePanel()
         self.curve = Panel(self._curve_lines, "Focus score", "by speed in m/s", id="curve")
         self.verdict = Panel(self._verdict_lines, "Speed of sound", printable(scan.name), id="verdict")

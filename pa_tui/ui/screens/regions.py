@@ -7,7 +7,7 @@ import numpy as np
 from rich.text import Text
 from textual.app import ComposeResult
 
-from pa_tui.engine.model import Scan
+from pa_tui.engine.model import ScanSummary
 from pa_tui.errors import ResultError
 from pa_tui.metrics.contrast import choose_regions, cnr
 from pa_tui.results import read_notes
@@ -28,7 +28,7 @@ STEPS_ACROSS = 48
 
 
 class RegionEditor(DeskScreen):
-    def __init__(self, desk: Desk, scan: Scan, images: RunImages) -> None:
+    def __init__(self, desk: Desk, scan: ScanSummary, images: RunImages) -> None:
         super().__init__(desk)
         if images.grid is None or (direct := images.picture("ubp", Cut(images.grid.main_view))) is None:
             raise ResultError(images.error or "This run has no image.")

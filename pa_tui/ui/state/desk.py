@@ -5,10 +5,10 @@ from typing import Any
 
 from pa_tui.config.keys import flatten
 from pa_tui.engine.client import Client
-from pa_tui.engine.model import Run, Scan, State
+from pa_tui.engine.model import RunSummary, ScanSummary, State
 from pa_tui.errors import PaTuiError
+from pa_tui.ui.state.diagnostic import Diagnostic
 from pa_tui.ui.state.images import RunImages
-from pa_tui.ui.state.probe import Probe
 from pa_tui.ui.state.recipes import SUBSET, differences
 from pa_tui.ui.state.scans import ScanList
 from pa_tui.ui.state.viewing import Layer, Viewing
@@ -28,15 +28,15 @@ class Desk:
         self.status = client.status()
         self.settings, self.defaults = client.settings(), client.defaults()
         self.scans = ScanList()
-        self.runs: list[Run] = []  # of the selected scan, as they were asked for
+        self.runs: list[RunSummary] = []  # of the selected scan, as they were asked for
         self.differences: dict[int, dict[str, Any]] = {}  # in their settings, by id
         self.chosen_run: int | None = None  # an id; None goes with the last to be asked for that has begun
         self.pending: dict[str, Any] = {}  # overrides chosen by key, for this scan's next run
-        self.probes = {layer: Probe(client, layer.value) for layer in (Layer.VARIATION, Layer.SINOGRAM)}
+        self.diagnostics = {layer: Diagnostic(client, layer.value) for layer in (Layer.VARIATION, Layer.SINOGRAM)}
         self.preview_interval = 0.5
         self.rebuilds = 0  # of the store, each of which gives the scans new ids
         self._behind = False
-        self._loaded: Scan | None = None
+        self._loaded: ScanSummary | None = None
         self._images: OrderedDict[int, RunImages] = OrderedDict()
 
     def poll(self, may_follow: bool = True) -> bool:
@@ -47,8 +47,8 @@ class Desk:
             self._images.clear()
             self._loaded = None
             self.rebuilds += 1
-            for probe in self.probes.values():
-                probe.forget()
+            for diagnostic in self.diagnostics.values():
+                diagnostic.forget()
         if changes.reset or self.status.settings_version != before.settings_version:
             self.settings, self.defaults = self.client.settings(), self.client.defaults()
         if changes:
@@ -73,13 +73,13 @@ class Desk:
         self._loaded = scan
 
     @property
-    def run(self) -> Run | None:
+    def run(self) -> RunSummary | None:
         return max(self.runs, key=lambda run: (run.id == self.chosen_run, _has_begun(run), run.id), default=None)
 
-    def row(self, run: Run) -> int:
+    def row(self, run: RunSummary) -> int:
         return [each.id for each in self.runs].index(run.id)
 
-    def images(self, run: Run) -> RunImages:
+    def images(self, run: RunSummary) -> RunImages:
         images = self._images.pop(run.id, None)
         if images is None or images.error or images.run.result != run.result:
             images = RunImages(self.client, run)
@@ -130,24 +130,24 @@ class Desk:
         self.client.sweep(scan_ids, variants)
         self.chosen_run = None
 
-    def take_scan(self) -> Scan:
+    def take_scan(self) -> ScanSummary:
         """The scan that a key acts on. Working on one stops the cursor from leaving it for the next to arrive."""
         scan = self.need_scan()
         self.scans.following = False
         return scan
 
-    def need_scan(self) -> Scan:
+    def need_scan(self) -> ScanSummary:
         if (scan := self.scans.selected) is None:
             raise NotNow("No scan is selected.")
         return scan
 
-    def need_result(self) -> Run:
+    def need_result(self) -> RunSummary:
         if (run := self.run) is None or run.result is None:
             raise NotNow("That needs a finished run. Left and right choose one.")
         return run
 
 
-def _has_begun(run: Run) -> bool:
+def _has_begun(run: RunSummary) -> bool:
     return run.state in (State.RUNNING, State.DONE, State.FAILED) or (
         run.state is State.QUEUED and run.preview_version > 0
     )

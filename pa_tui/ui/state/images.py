@@ -6,7 +6,7 @@ from functools import lru_cache
 import numpy as np
 
 from pa_tui.engine.client import Client
-from pa_tui.engine.model import Run
+from pa_tui.engine.model import RunSummary
 from pa_tui.errors import ResultError
 from pa_tui.geometry.grid import Grid
 from pa_tui.progress import Preview
@@ -20,7 +20,7 @@ WHITE_QUANTILE = 0.9995  # a few hot pixels must not dim the rest
 class RunImages:
     """Reads projections and single slices, never a volume."""
 
-    def __init__(self, client: Client, run: Run) -> None:
+    def __init__(self, client: Client, run: RunSummary) -> None:
         self.run = run
         self.result: Result | None = None
         self.error: str | None = None

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from pa_tui.config.keys import flatten
-from pa_tui.engine.model import Run
+from pa_tui.engine.model import RunSummary
 from pa_tui.errors import ResultError
 from pa_tui.results import Result
 from pa_tui.results.settings import METHOD_KEYS, SCAN_KEYS
@@ -25,7 +25,7 @@ def shaping(settings: Mapping[str, Any]) -> dict[str, Any]:
     return found
 
 
-def differences(runs: Sequence[Run]) -> dict[int, dict[str, Any]]:
+def differences(runs: Sequence[RunSummary]) -> dict[int, dict[str, Any]]:
     """By run id, each finished run's values of the settings that the runs disagree on, apart from the subset size.
 
     What an operator set comes before what may only follow from it, such as the grid.
@@ -40,7 +40,7 @@ def differences(runs: Sequence[Run]) -> dict[int, dict[str, Any]]:
     return {run_id: {key: recipe[key] for key in keys if key in recipe} for run_id, recipe in recipes.items()}
 
 
-def _is_plain(run: Run) -> bool:
+def _is_plain(run: RunSummary) -> bool:
     return not (run.outdated or run.superseded or run.overrides.keys() - {"method", SUBSET})
 
 

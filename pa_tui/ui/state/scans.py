@@ -2,14 +2,14 @@
 
 from collections import Counter
 
-from pa_tui.engine.model import Changes, Scan, State
+from pa_tui.engine.model import Changes, ScanSummary, State
 
 NOTHING_TO_SHOW = (State.OLD, State.ARRIVING, State.WAITING)
 
 
 class ScanList:
     def __init__(self) -> None:
-        self.by_id: dict[int, Scan] = {}
+        self.by_id: dict[int, ScanSummary] = {}
         self.order: list[int] = []  # those that pass the filter, newest first
         self.marked: set[int] = set()
         self.query = ""
@@ -18,14 +18,14 @@ class ScanList:
         self._stems: Counter[str] = Counter()
 
     @property
-    def selected(self) -> Scan | None:
+    def selected(self) -> ScanSummary | None:
         return self.by_id[self.order[self.cursor]] if self.order else None
 
     @property
     def marked_names(self) -> list[str]:
         return [self.by_id[scan_id].name for scan_id in sorted(self.marked)]
 
-    def label(self, scan: Scan) -> str:
+    def label(self, scan: ScanSummary) -> str:
         """Its name, with the suffix only where that tells it from another."""
         stem = _stem(scan.name)
         return stem if self._stems[stem] == 1 else scan.name
@@ -59,7 +59,7 @@ class ScanList:
         rows = (row for row, scan_id in enumerate(self.order) if self.by_id[scan_id].state not in NOTHING_TO_SHOW)
         self.cursor = next(rows, 0)
 
-    def _arrange(self, selected: Scan | None) -> None:
+    def _arrange(self, selected: ScanSummary | None) -> None:
         words = self.query.casefold().split()
         scans = [scan for scan in self.by_id.values() if not words or _matches(scan, words)]
         scans.sort(key=lambda scan: (scan.arrived, scan.id), reverse=True)
@@ -74,7 +74,7 @@ def _stem(name: str) -> str:
     return stem if stem and len(suffix) <= 4 and suffix[:1].isalpha() and "/" not in suffix else name
 
 
-def _matches(scan: Scan, words: list[str]) -> bool:
+def _matches(scan: ScanSummary, words: list[str]) -> bool:
     tags = {"rejected": scan.rejected, "starred": scan.keeper, "flagged": scan.flags, "outdated": scan.outdated}
     text = " ".join([scan.name, scan.note, scan.state, *scan.flags, *(tag for tag in tags if tags[tag])]).casefold()
     return all(word in text for word in words)

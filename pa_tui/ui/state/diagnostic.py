@@ -10,7 +10,7 @@ from pa_tui.errors import PaTuiError
 from pa_tui.ui.render.raster import Picture
 
 
-class Probe:
+class Diagnostic:
     def __init__(self, client: Client, name: str) -> None:
         self.answer: dict[str, np.ndarray] | None = None
         self.picture: Picture | None = None
@@ -30,7 +30,7 @@ class Probe:
         self.forget()
         self._question = scan_id, arguments, overrides
         try:
-            self._ticket = self._client.probe(scan_id, self._name, arguments, overrides)
+            self._ticket = self._client.diagnostic(scan_id, self._name, arguments, overrides)
         except PaTuiError as error:
             self.error = str(error)
 
@@ -42,7 +42,7 @@ class Probe:
         if self._ticket is None:
             return False
         try:
-            self.answer = self._client.probe_result(self._ticket)
+            self.answer = self._client.diagnostic_result(self._ticket)
         except PaTuiError as error:
             self.error = str(error)
         if self.answer is None and self.error is None:
