@@ -61,7 +61,7 @@ def large_folder(harness: Harness, device: str) -> None:
     _pick_up(harness, "urgent.hdf5")
     harness.reaches("urgent.hdf5", State.DONE)
     print(
-        f"A new scan's result, with {harness.client.status().queue:,} old ones queued: {time.perf_counter() - began:.2f} s"
+        f"A new scan's result, behind {harness.client.status().queue:,} old ones: {time.perf_counter() - began:.2f} s"
     )
 
 

@@ -58,7 +58,8 @@ class Scan:
             return backproject(traces, self.layout), None
         tick = Reporter(ignore).tick
         batch = imaging.reconstruct(traces[None], self.layout, kind, cleaner, tick)
-        return cleaner.clean(batch, tick)[0], cleaner.details.get("explained")
+        cleaned = cleaner.clean(batch, tick)
+        return cleaned.volumes[0], cleaned.metrics.get("explained")
 
 
 def run(device: str) -> None:

@@ -13,16 +13,18 @@ from pa_tui.acquisition import Acquisition, open_scan
 from pa_tui.acquisition.discovery import scan_path
 from pa_tui.acquisition.summary import facts
 from pa_tui.config import Settings, load_settings, override, settings_for_scan
-from pa_tui.config.settings import Method
 from pa_tui.errors import SettingsError
+from pa_tui.flags import Flag
 from pa_tui.geometry.grid import Grid
+from pa_tui.metrics import Metrics
 from pa_tui.metrics.contrast import choose_regions, contrast_scores
-from pa_tui.pipeline import imaging, run
-from pa_tui.pipeline.batches import load_frame
+from pa_tui.pipeline import run
+from pa_tui.pipeline.batches import read_shot
 from pa_tui.pipeline.device import choose_device
+from pa_tui.pipeline.imaging import Imager
 from pa_tui.pipeline.reporter import Reporter
 from pa_tui.pipeline.scoring import similarity_scores
-from pa_tui.progress import Report, Stage, ignore
+from pa_tui.progress import Report, ignore
 from pa_tui.recon.projections import first_projections
 from pa_tui.results import Result
 
@@ -48,7 +50,7 @@ class Image:
     clean: np.ndarray | None = field(repr=False)
     grid: Grid
     projections: dict[str, dict[str, np.ndarray]] = field(repr=False)  # by "ubp" or "clean", then by view
-    flags: tuple[str, ...] = ()
+    flags: tuple[Flag, ...] = ()
 
 
 def load(path: PathLike, settings: Mapping[str, Any] | None = None, *, config: PathLike | None = None) -> Scan:
@@ -64,7 +66,7 @@ def reconstruct(scan: Scan, frame: int = 0, wavelength: int = 0) -> Image:
 
 
 def clean(
-    scan: Scan, method: Method | None = None, frame: int = 0, wavelength: int = 0, *, report: Report = ignore
+    scan: Scan, method: str | None = None, frame: int = 0, wavelength: int = 0, *, report: Report = ignore
 ) -> Image:
     """The direct and the cleaned image, by that method or the scan's own. Nothing is written."""
     if not isinstance(scan, Scan):
@@ -77,21 +79,14 @@ def clean(
         if not 0 <= index < count:
             raise SettingsError(f"{acquisition.source.name} has no {name} {index}. Give one from 0 to {count - 1}.")
     settings = override(scan.settings, {"method": method}) if method else scan.settings
-    cleaner = imaging.make_cleaner(settings)
-    traces, layout = load_frame(acquisition, frame, choose_device(settings.device).torch)
-    with reporter.stage(Stage.BACKPROJECT, 0.1 if cleaner else 1):
-        batch = imaging.reconstruct(traces[wavelength, None], layout, acquisition.filter, cleaner, reporter.tick)
-        images = {"ubp": imaging.Images.of(batch.direct, layout.grid)}
-    if cleaner:
-        with reporter.stage(Stage.CLEAN, 1):
-            images["clean"] = imaging.clean(batch, cleaner, reporter.tick)
+    imager = Imager(acquisition, settings, choose_device(settings.device).torch, reporter)
+    images = imager.images(read_shot(acquisition, frame, wavelength))
     volumes = {kind: each.volumes[0].cpu().numpy() for kind, each in images.items() if each.volumes is not None}
     projections = {kind: first_projections(each.projections) for kind, each in images.items()}
-    flags = (*acquisition.flags, *(cleaner.flags if cleaner else ()))
-    return Image(volumes["ubp"], volumes.get("clean"), layout.grid, projections, flags)
+    return Image(volumes["ubp"], volumes.get("clean"), acquisition.layout.grid, projections, imager.flags)
 
 
-def score(image: Image, reference: Image | np.ndarray | None = None) -> dict[str, Any]:
+def score(image: Image, reference: Image | np.ndarray | None = None) -> Metrics:
     """CNR before and after; with a dense scan's image or a (z, y, x) array as the reference, PSNR and SSIM too."""
     if not isinstance(image, Image) or not isinstance(reference, Image | np.ndarray | None):
         raise TypeError("Give images from pa_tui.reconstruct or pa_tui.clean. A Result has its scores in .metrics.")
@@ -118,7 +113,7 @@ def process(
 ) -> Result:
     """Every frame and wavelength of a scan into a result file, as the hot folder would make it."""
     given = _settings(settings, config)
-    return Result(run.process(scan_path(Path(path), given), given, Path(out), report, overrides=settings).path)
+    return run.process(scan_path(Path(path), given), given, Path(out), report, overrides=settings)
 
 
 def _settings(settings: Mapping[str, Any] | None, config: PathLike | None) -> Settings:

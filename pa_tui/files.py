@@ -33,6 +33,12 @@ def publish(partial: Path, path: Path) -> None:
     partial.replace(path)
 
 
+def write_whole(path: Path, text: str) -> None:
+    with partial_file(path.parent) as partial:
+        partial.write_text(text, "utf-8")
+        publish(partial, path)
+
+
 def remove_leftovers(out: Path) -> None:
     """Delete the unfinished files of writers that were killed."""
     for stem in {path.with_suffix("") for path in out.glob(".*") if UNFINISHED_NAME.fullmatch(path.name)}:

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from enum import StrEnum
+from typing import Protocol
 
 import numpy as np
 
@@ -41,5 +42,25 @@ Report = Callable[[Progress], None]
 """Called between frames, slabs and training steps. It may block, or raise `Cancelled`."""
 
 
-def ignore(progress: Progress) -> None:
-    """The report of a caller who does not watch."""
+class Tick(Protocol):
+    """The callback of all long work. Call it at least twice a second: it may block, or raise `Cancelled`."""
+
+    def __call__(
+        self,
+        fraction: float,
+        losses: Mapping[str, float] | None = None,
+        preview: Callable[[], Mapping[str, np.ndarray]] | None = None,
+    ) -> None:
+        """`fraction` is of this piece of work. `losses` adds one step to the named curves.
+
+        `preview` gives the first image's projections as they stand; it is called only when someone is due to see them.
+        """
+
+
+def part_of(tick: Tick, start: float, end: float) -> Tick:
+    """The tick of one part of the work."""
+    return lambda fraction, losses=None, preview=None: tick(start + (end - start) * fraction, losses, preview)
+
+
+def ignore(*_: object, **__: object) -> None:
+    """The `Report` or `Tick` of a caller who does not watch."""

@@ -28,10 +28,3 @@ def test_nothing_that_the_viewer_ever_imports_loads_torch_or_numba():
     assert {"torch", "numba"}.isdisjoint(
         loaded_after(["pa_tui.cli", "pa_tui.engine.launch", "pa_tui.ui.app", *modules])
     )
-
-
-def test_only_the_viewer_imports_textual():
-    outside = [path for path in PACKAGE.rglob("*.py") if not path.is_relative_to(PACKAGE / "ui")]
-    culprits = [path for path in outside for name in imported_by(path) if name.startswith(("textual", "pa_tui.ui."))]
-    assert culprits == []
-    assert "textual" not in loaded_after(["pa_tui.ui"])

@@ -3,13 +3,13 @@
 from pathlib import Path
 
 from pa_tui.acquisition.containers.stored import reading
-from pa_tui.acquisition.discovery import find_scans, is_scan, is_temporary, signature
+from pa_tui.acquisition.discovery import Stamp, find_scans, is_scan, is_temporary
 from pa_tui.acquisition.formats import read_header
 from pa_tui.acquisition.model import Acquisition, Origin
 from pa_tui.acquisition.resolve import resolve
 from pa_tui.config import Settings
 
-__all__ = ["Acquisition", "Origin", "find_scans", "fingerprint", "is_scan", "is_temporary", "open_scan", "signature"]
+__all__ = ["Acquisition", "Origin", "Stamp", "find_scans", "fingerprint", "is_scan", "is_temporary", "open_scan"]
 
 
 def open_scan(path: Path, settings: Settings, *, weigh: bool = True) -> Acquisition:

@@ -5,11 +5,15 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from pa_tui.acquisition.model import Acquisition
+from pa_tui.flags import Flag
+
 SPIKE_SAMPLES = 48  # the laser's pick-up saturates the start of a healthy channel, and reaches a dead one too
 DEAD, WEAK = 0.03, 0.2  # of the typical channel's swing; a weak channel is dead if noise explains all of it
 NOISE_SWING = 40  # the most that noise alone swings, in units of `_noise`
 NOISY = 5  # times the typical channel's noise
 CLIPPED_SAMPLES = 5
+BLANK_SAMPLES = 16  # zeros at the end of a trace that are no longer chance
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,6 +26,7 @@ class FrameCheck:
     non_finite: np.ndarray
     empty: bool  # no signal at any wavelength
     empty_wavelengths: int = 0
+    ends_in_zeros: bool = False
 
     @property
     def usable(self) -> np.ndarray:
@@ -29,8 +34,11 @@ class FrameCheck:
 
 
 @np.errstate(invalid="ignore", over="ignore")
-def check_frame(traces: np.ndarray) -> FrameCheck:
-    """Check one frame, (wavelengths, detectors, samples). In an empty frame no channel counts as dead."""
+def check_frame(traces: np.ndarray, last: bool = False) -> FrameCheck:
+    """Check one frame, (wavelengths, detectors, samples). In an empty frame no channel counts as dead.
+
+    The scan's `last` frame also shows whether the file was written to its end.
+    """
     skip = min(SPIKE_SAMPLES, traces.shape[-1] // 16)
     body = traces[..., skip:]
     high, low = body.max(-1), body.min(-1)
@@ -48,22 +56,30 @@ def check_frame(traces: np.ndarray) -> FrameCheck:
     non_finite, silent = ~finite.all(0), ~swings.any(1)
     healthy = ~(dead | non_finite)
     return FrameCheck(
-        dead & ~non_finite, clipped & healthy, noisy & healthy, non_finite, bool(silent.all()), int(silent.sum())
+        dead & ~non_finite,
+        clipped & healthy,
+        noisy & healthy,
+        non_finite,
+        bool(silent.all()),
+        int(silent.sum()),
+        last and is_cut_off(traces[-1]),
     )
 
 
-def describe(checks: Sequence[FrameCheck], channels: np.ndarray | None = None) -> list[str]:
+def describe(checks: Sequence[FrameCheck], channels: np.ndarray | None = None) -> list[Flag]:
     """Flags for a scan's frames. `channels` gives the file's own number for each detector."""
     flags = []
     if empty := sum(check.empty for check in checks):
-        flags.append("empty frame" if len(checks) == 1 else f"{empty} of {len(checks)} frames empty")
+        flags.append(Flag("empty", "empty frame" if len(checks) == 1 else f"{empty} of {len(checks)} frames empty"))
     if partly := sum(check.empty_wavelengths for check in checks if not check.empty):
-        flags.append(f"{partly} empty wavelength{'s' * (partly > 1)}")
+        flags.append(Flag("empty", f"{partly} empty wavelength{'s' * (partly > 1)}"))
     for fault in ("dead", "non_finite", "clipped", "noisy"):
         found = np.flatnonzero(np.any([getattr(check, fault) for check in checks], axis=0))
         if count := len(found):
             numbers = ", ".join(map(str, (found if channels is None else channels[found])[:6])) + ", ..." * (count > 6)
-            flags.append(f"{count} {fault.replace('_', '-')} channel{'s' * (count > 1)} ({numbers})")
+            flags.append(Flag(fault, f"{count} {fault.replace('_', '-')} channel{'s' * (count > 1)} ({numbers})"))
+    if any(check.ends_in_zeros for check in checks):
+        flags.append(Flag("ends_in_zeros", "ends in zeros: padded or unfinished"))
     return flags
 
 
@@ -86,3 +102,27 @@ def _clipped(pulse: np.ndarray, rail: np.ndarray, swing: np.ndarray) -> np.ndarr
     next_to_rail = (distance == distance.min(1, keepdims=True)).sum(1)
     clipped[rows] = ~resting & (counts[rows] > 3 * next_to_rail)
     return clipped
+
+
+def blank_tail(acquisition: Acquisition) -> tuple[int, int] | None:
+    """For a scan that ends in zeros, how many of its last detectors and last samples are blank.
+
+    A copy that reserved its space first reads without error, and looks like this.
+    Whatever order the file keeps its axes in, the last values that were written are in its last frame.
+    """
+    traces = acquisition.read_frame(acquisition.frames - 1)[-1]
+    if not is_cut_off(traces):
+        return None
+    return int(np.argmax(np.r_[traces.any(1)[::-1], True])), int(np.argmax(np.r_[traces[-1, ::-1] != 0, True]))
+
+
+def is_cut_off(traces: np.ndarray) -> bool:
+    """The last detector is blank, or signals stop short together. A simulation's fade out one by one."""
+    if not traces[-1].any():
+        return True
+    if traces[:, -BLANK_SAMPLES:].any():
+        # Stored detector by detector, and cut within the last: it alone lacks the noise that the others end in.
+        return not traces[-1, -BLANK_SAMPLES:].any() and bool((traces[:-1, -BLANK_SAMPLES:] != 0).mean() > 0.9)
+    last = np.flatnonzero(traces.any(0))[-1]
+    edge = np.abs(traces[:, max(0, last - 1)])
+    return bool(np.mean(edge > 1e-5 * np.nanmax(np.abs(traces))) > 0.5)

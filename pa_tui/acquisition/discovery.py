@@ -9,7 +9,8 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import NamedTuple, Self
 
-from pa_tui.config import METHODS, Settings, settings_for_scan
+from pa_tui.config import Settings, settings_for_scan
+from pa_tui.methods.registry import METHODS
 
 TEXT_SUFFIXES = {".txt", ".csv", ".tsv", ".asc"}
 SUFFIXES = {".hdf5", ".h5", ".hdf", ".mat", ".npy", ".npz", ".dat", ".bin", ".raw", *TEXT_SUFFIXES}
@@ -30,7 +31,7 @@ class Stamp(NamedTuple):
     files: int  # in a scan that is a folder; -1 for a single file
     size: int
     modified: int
-    touched: int  # ctime: it betrays a replacement that kept the size and date, but a chmod moves it too
+    touched: int  # ctime: it shows a replacement that kept the size and date, but a chmod moves it too
 
     @classmethod
     def of(cls, path: str | Path, found: os.stat_result | None = None) -> Self:
@@ -59,8 +60,13 @@ class Stamp(NamedTuple):
         """Unix time. Never in the future, or a scanner's fast clock would put old scans ahead of new ones."""
         return min(self.modified / 1e9, time.time())
 
+    @property
+    def size_and_date(self) -> str:
+        """The part that survives a rename and a chmod."""
+        return "{}_{}_{}".format(*self[:3])
+
     def is_rewritten(self, before: Self) -> bool:
-        return self[:3] != before[:3]
+        return self.size_and_date != before.size_and_date
 
 
 def is_scan(path: Path, settings: Settings) -> bool:
@@ -84,7 +90,7 @@ def find_scans(path: Path, settings: Settings) -> Iterator[Path]:
         yield scan_path(path, settings)
         return
     results = settings.output.folder and settings.output.folder.resolve()
-    coordinates, seen, pending = _coordinate_files(settings), set(), [path]
+    coordinates, seen, pending, root = _coordinate_files(settings), set(), [path], path.resolve()
     while pending:
         folder = pending.pop()
         real = folder.resolve()
@@ -95,19 +101,16 @@ def find_scans(path: Path, settings: Settings) -> Iterator[Path]:
         if _is_scan_folder(folder, entries, settings):
             yield folder
             continue
+        entries = [entry for entry in entries if not (entry.is_symlink() and is_second_name(Path(entry), root))]
         files = (Path(entry) for entry in entries if _is_file(entry))
         yield from (file for file in files if _is_scan_file(file, settings, coordinates))
         pending += [Path(entry) for entry in reversed(entries) if _is_folder(entry)]
 
 
-def signature(path: Path) -> tuple[int, int, int]:
-    """Files, bytes and a sum of change times, for a file or the files directly in a scan folder. Raises OSError."""
-    stats = [entry.stat() for entry in _entries(path) if _is_file(entry)] if path.is_dir() else [path.stat()]
-    return (
-        len(stats),
-        sum(stat.st_size for stat in stats),
-        sum(stat.st_mtime_ns + stat.st_ctime_ns for stat in stats) % 2**63,
-    )
+def is_second_name(link: Path, root: Path) -> bool:
+    """Whether a link under `root`, such as `latest`, leads to something that is found there anyway, or to a loop."""
+    target = Path(os.path.realpath(link))
+    return root.is_relative_to(target) or target.is_relative_to(root)
 
 
 def is_ithera(folder: Path, settings: Settings, entries: list[os.DirEntry[str]] | None = None) -> bool:

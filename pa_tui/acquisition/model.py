@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from pa_tui.acquisition.containers.stored import Stored
+from pa_tui.flags import Flag
 from pa_tui.geometry.layout import Layout
 
 MSOT_BAND = (5e4, 7e6)  # Hz: the default for iThera's scanners
@@ -38,7 +39,7 @@ class Recording:
     columns: int | None = None  # detectors in each file of a folder of positions
     filter: str = "ubp"
     band: tuple[float, float] | None = None
-    flags: list[str] = field(default_factory=list)
+    flags: list[Flag] = field(default_factory=list)
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,7 +57,7 @@ class Acquisition:
     band: tuple[float, float] | None  # Hz
     stack_z: np.ndarray | None = None  # z of each frame, ascending, where the frames are the planes of one volume
     origins: Mapping[str, Origin] = field(default_factory=dict)  # "speed_of_sound", "sampling_rate", "geometry", ...
-    flags: tuple[str, ...] = ()  # short warnings for the operator
+    flags: tuple[Flag, ...] = ()  # short warnings for the operator
     channels: np.ndarray | None = None  # the file's channel number of each detector
     axes: tuple[tuple[str, int], ...] = ()  # name and length of the file's axes
     geometry: str = ""  # the array in a few words

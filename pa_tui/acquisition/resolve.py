@@ -16,6 +16,7 @@ from pa_tui.acquisition.model import Acquisition, Origin, Recording
 from pa_tui.config import Settings
 from pa_tui.config.scan import InputSettings
 from pa_tui.errors import ScanError
+from pa_tui.flags import Flag
 from pa_tui.geometry.layout import Layout
 from pa_tui.geometry.surface import Surface, fit_surface, weighted_normals
 
@@ -27,7 +28,7 @@ SMALLEST_Z_STEP = 5e-6  # m; less is the stage's jitter
 class Account:
     """Where each value came from, and what the operator should know about it."""
 
-    flags: list[str]
+    flags: list[Flag]
     origins: dict[str, Origin] = field(default_factory=dict)
 
     def choose(self, name: str, setting: float | None, own: float | None, unit: str, scale: float = 1) -> float | None:
@@ -36,7 +37,9 @@ class Account:
         if setting is None:
             return own
         if own is not None and not isclose(setting * scale, own, rel_tol=1e-3, abs_tol=1e-9):
-            self.flags.append(f"{name.replace('_', ' ')} set to {setting:g} {unit}; the file says {own / scale:g}")
+            self.flags.append(
+                Flag("overridden", f"{name.replace('_', ' ')} set to {setting:g} {unit}; the file says {own / scale:g}")
+            )
         return setting * scale
 
 
@@ -98,11 +101,13 @@ def _axes(recording: Recording, settings: Settings, listed: np.ndarray | None, a
         count = len(settings.input.channel_map)
     axes, account.origins["axes"] = name_axes(recording, settings.input.axes, count)
     if account.origins["axes"] == Origin.ASSUMED:
-        account.flags.append("the longest axis is assumed to be time; input.axes confirms it")
+        account.flags.append(Flag("axes_assumed", "the longest axis is assumed to be time; input.axes confirms it"))
     elif recording.axes and account.origins["axes"] == Origin.SETTING:
         pairs = zip(axes, recording.axes, recording.data.shape, strict=True)
         if any(ours != theirs and length > 1 for ours, theirs, length in pairs):
-            account.flags.append(f"input.axes overrides the file's order ({', '.join(recording.axes)})")
+            account.flags.append(
+                Flag("overridden", f"input.axes overrides the file's order ({', '.join(recording.axes)})")
+            )
     return axes
 
 
@@ -160,7 +165,7 @@ def _positions(
     check_plausible("array's size", float(np.ptp(positions, axis=0).max()), remedy)
     account.origins["geometry"] = Origin.FILE if positions is own else Origin.SETTING
     if own is not None and (own.shape != positions.shape or not np.allclose(own, positions, atol=2e-5)):
-        account.flags.append("the geometry in the settings overrides the file's, which differs")
+        account.flags.append(Flag("overridden", "the geometry in the settings overrides the file's, which differs"))
     return positions
 
 
@@ -172,10 +177,12 @@ def _timing(recording: Recording, settings: Settings, account: Account) -> tuple
     delay = account.choose("delay", signal.delay_us, recording.delay, "us", 1e-6) or 0.0
     if speed is None:
         speed = ASSUMED_SPEED
-        account.flags.append(f"speed of sound assumed: {speed:g} m/s")
+        account.flags.append(Flag("speed_assumed", f"speed of sound assumed: {speed:g} m/s"))
     elif signal.speed_of_sound is None and own is not None and np.ptp(own) > 0:
         account.origins["speed_of_sound"] = Origin.ASSUMED
-        account.flags.append(f"speed of sound assumed: {speed:.0f} m/s, the mean of the file's map")
+        account.flags.append(
+            Flag("speed_assumed", f"speed of sound assumed: {speed:.0f} m/s, the mean of the file's map")
+        )
     check_plausible("sampling rate", rate, "Set signal.sampling_rate_mhz, in MHz")
     check_plausible("speed of sound", speed, "Set signal.speed_of_sound, in m/s")
     check_plausible("delay", delay, "Set signal.delay_us, in microseconds")
@@ -200,10 +207,12 @@ def _fov(recording: Recording, settings: Settings, account: Account) -> np.ndarr
     if settings.grid.fov_mm:
         fov, account.origins["grid"] = np.array(settings.grid.fov_mm) * 1e-3, Origin.SETTING
         if own is not None and not np.allclose(own, fov, atol=1e-6):
-            account.flags.append("grid.fov_mm overrides the file's field of view")
+            account.flags.append(Flag("overridden", "grid.fov_mm overrides the file's field of view"))
         return fov
     if own is None and recording.fov is not None:
-        account.flags.append("the file's field of view is implausible, so one was derived from the array")
+        account.flags.append(
+            Flag("fov_assumed", "the file's field of view is implausible, so one was derived from the array")
+        )
     account.origins["grid"] = Origin.ASSUMED if own is None else Origin.FILE
     return own
 
@@ -215,19 +224,23 @@ def _frame_groups(
     size = min(given.average_frames, frames)
     groups = np.arange(frames - frames % size).reshape(-1, size)
     if size < given.average_frames:
-        account.flags.append(f"only {frames} frames to average, not {given.average_frames}")
+        account.flags.append(Flag("averaging", f"only {frames} frames to average, not {given.average_frames}"))
     elif frames % size:
-        account.flags.append(f"the last {frames % size} frames do not fill an average and are left out")
+        account.flags.append(
+            Flag("averaging", f"the last {frames % size} frames do not fill an average and are left out")
+        )
     if recording.z is None or len(recording.z) != frames or not np.isfinite(recording.z).all():
         return groups, None
     if np.ptp(recording.z[groups], axis=1).max() > SMALLEST_Z_STEP:
-        account.flags.append("frames from different Z-POS are averaged together")
+        account.flags.append(Flag("averaging", "frames from different Z-POS are averaged together"))
     z = recording.z[groups].mean(1)
     if not (given.stack_frames and plane) or np.ptp(z) <= SMALLEST_Z_STEP:
         return groups, None
     order = np.argsort(z)
     if np.diff(z[order]).min() <= SMALLEST_Z_STEP:
-        account.flags.append("Z-POS repeats, so the frames are not stacked; see input.average_frames")
+        account.flags.append(
+            Flag("not_stacked", "Z-POS repeats, so the frames are not stacked; see input.average_frames")
+        )
         return groups, None
     return groups[order], z[order]
 
@@ -237,7 +250,9 @@ def _gain(energy: np.ndarray | None, shape: tuple[int, int], account: Account) -
     if energy is not None and energy.size == shape[0] * shape[1] and ((energy > 1e-12) & (energy < 1e12)).all():
         return (1 / energy).reshape(shape).astype(np.float32)
     if energy is not None and np.nan_to_num(energy).any():
-        account.flags.append("the file's pulse energies are invalid, so amplitudes are not corrected")
+        account.flags.append(
+            Flag("energy_invalid", "the file's pulse energies are invalid, so amplitudes are not corrected")
+        )
     return np.broadcast_to(np.float32(1), shape)
 
 

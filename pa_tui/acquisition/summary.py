@@ -88,9 +88,7 @@ def _panel(points: np.ndarray, edges: np.ndarray, view: tuple[int, int]) -> list
 
 
 def _fov_mm(grid: Grid) -> list[float]:
-    halves = [step / 2 * (len(axis) > 1) for axis, step in zip(grid.axes, grid.steps, strict=True)]
-    edges = ((axis[0] - half, axis[-1] + half) for axis, half in zip(grid.axes, halves, strict=True))
-    return [_short(round(edge * 1e3, 4)) for pair in edges for edge in pair]
+    return [_short(round(edge * 1e3, 4)) for edge in grid.edges]
 
 
 def _short(value: float) -> float:

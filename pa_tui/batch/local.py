@@ -1,15 +1,18 @@
-"""Scans processed once, with no engine: the unit of work that `pa-tui process` runs here or on a cluster."""
+"""The unit of work of `pa-tui process`: one run of one scan, and its self-check."""
 
 import traceback
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Self
+from typing import Any
 
 from pa_tui.config import Settings
 from pa_tui.errors import Cancelled, PaTuiError
+from pa_tui.flags import Flag
+from pa_tui.metrics import Metrics
 from pa_tui.progress import Report, ignore
-from pa_tui.results import Result, read_notes
+from pa_tui.results import Result
+from pa_tui.results.plan import Plan, plan_run
 
 
 @dataclass(frozen=True)
@@ -24,40 +27,41 @@ class Task:
 class TaskResult:
     source: Path
     result: Path | None = None
-    metrics: Mapping[str, Any] = field(default_factory=dict)
+    metrics: Metrics = field(default_factory=lambda: Metrics())
     seconds: Mapping[str, float] = field(default_factory=dict)
-    flags: tuple[str, ...] = ()
+    flags: tuple[Flag, ...] = ()
     error: str | None = None
     skipped: bool = False  # an earlier run already was this result
-
-    @classmethod
-    def already_done(cls, source: Path, result: Result) -> Self:
-        scores = read_notes(result.path.parent).self_checks.get(result.path.name, {})
-        return cls(source, result.path, result.metrics | scores, result.seconds, result.flags, skipped=True)
 
     @property
     def status(self) -> str:
         return "done" if self.error is None else "failed"
 
 
-def run_task(task: Task, report: Report = ignore) -> TaskResult:
-    """Process and self-check one scan. A scan that fails does so alone."""
-    from pa_tui.pipeline.run import process
+def run_task(
+    task: Task, report: Report = ignore, finished: Callable[[Plan], Result | None] = lambda plan: None
+) -> TaskResult:
+    """Process and self-check one scan, unless `finished` finds its result. A scan that fails does so alone."""
+    from pa_tui.pipeline.run import make_run
     from pa_tui.pipeline.self_check import self_check
 
     try:
-        run = process(task.source, task.settings, task.out, report, overrides=task.overrides, live_previews=False)
+        plan = plan_run(task.source, task.settings, task.out, task.overrides)
+        earlier = finished(plan)
+        result = earlier or make_run(plan, report, live_previews=False)
     except Cancelled:
         raise
     except Exception as error:
         return TaskResult(task.source, error=_describe(error, task.source))
     try:
-        scores = self_check(run.path, report)
+        scores = self_check(result.path, report, task.settings.device)
     except Cancelled:
         raise
     except Exception as error:
         scores = {"reference": f"no self-check: {_describe(error, task.source)}"}
-    return TaskResult(task.source, run.path, run.metrics | scores, run.seconds, run.flags)
+    return TaskResult(
+        task.source, result.path, result.metrics | scores, result.seconds, result.flags, skipped=bool(earlier)
+    )
 
 
 def _describe(error: Exception, source: Path) -> str:

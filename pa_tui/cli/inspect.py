@@ -60,7 +60,7 @@ def _understand(source: Path, settings: "Settings") -> tuple[dict[str, Any], lis
     profile, scan = profile_for(settings, source), open_scan(source, settings_for_scan(settings, source), weigh=False)
     flags, known = list(scan.flags), facts(scan)
     if len(scan.wavelengths_nm) * scan.layout.detectors * scan.samples <= CHECKED_VALUES and scan.frames == 1:
-        flags += checks.describe([checks.check_frame(scan.read_frame(0))], scan.channels)
+        flags += checks.describe([checks.check_frame(scan.read_frame(0), last=True)], scan.channels)
     record: dict[str, Any] = {"source": str(source.absolute()), "error": None, "profile": profile, "flags": flags}
     record |= {fact.key: {"value": fact.value, "origin": fact.origin} for fact in known}
     rows = (

@@ -16,7 +16,10 @@ SetOption = Annotated[
     list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Override one setting. Repeatable.")
 ]
 OutOption = Annotated[Path | None, typer.Option("--out", metavar="DIR", help="Where results go.")]
-MethodOption = Annotated[str | None, typer.Option("--method", metavar="NAME", help="ubp, zs-a2a, pat-adn or peel.")]
+MethodOption = Annotated[
+    str | None,
+    typer.Option("--method", metavar="NAME", help="How artifacts are removed; config.toml lists the methods."),
+]
 JsonOption = Annotated[bool, typer.Option("--json", help="Print JSON on standard output.")]
 
 

@@ -1,10 +1,12 @@
 """`pa-tui process`."""
 
 import json
+import os
 from collections.abc import Iterator
 from dataclasses import asdict
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from pkgutil import resolve_name
+from typing import TYPE_CHECKING, Annotated, Any, cast
 
 import typer
 
@@ -64,20 +66,25 @@ def process(
 
 def _check_needs(settings: "Settings") -> None:
     """What would fail every scan alike is wrong usage."""
-    if settings.method == "pat-adn" and (settings.pat_adn.checkpoint or not settings.profiles):
-        from pa_tui.methods.pat_adn.catalog import find_checkpoint
+    from pa_tui.config.keys import flatten
+    from pa_tui.methods.registry import METHODS
 
-        find_checkpoint(settings)
+    for key, find_file in METHODS[settings.method].files.items():
+        if dict(flatten(settings.model_dump()))[key] or not settings.profiles:
+            resolve_name(find_file)(settings)
     if (reference := settings.metrics.reference) and not reference.exists():
         raise SettingsError(f"The reference {reference} does not exist. Give a dense scan or its result file.")
 
 
 def _sweep(sizes: str, settings: "Settings") -> list[dict[str, Any]]:
     from pa_tui.config import override
+    from pa_tui.methods.registry import SUBSET_METHODS
     from pa_tui.methods.zs_a2a.settings import parse_subsets
 
-    if settings.method not in ("zs-a2a", "peel"):
-        raise SettingsError(f"{settings.method} has no subset size to sweep. Use --method zs-a2a or peel.")
+    if settings.method not in SUBSET_METHODS:
+        raise SettingsError(
+            f"{settings.method} has no subset size to sweep. Use --method {' or '.join(SUBSET_METHODS)}."
+        )
     variants = [{"zs_a2a.subset": size} for size in parse_subsets(sizes)]
     for variant in variants:
         override(settings, variant)
@@ -88,14 +95,15 @@ def _find(paths: list[Path], settings: "Settings") -> list[Path]:
     """A path that does not exist is kept, to fail as a scan of its own."""
     from pa_tui.acquisition import find_scans
 
-    sources: dict[Path, None] = {}
+    sources: dict[str, Path] = {}
     reference = settings.metrics.reference and settings.metrics.reference.resolve()
     for path in paths:
         found = [scan for scan in find_scans(path, settings) if scan == path or scan.resolve() != reference]
         if not found:
             raise SettingsError(f"{path} holds no scans. Name the files, or see docs/formats.md for what is read.")
-        sources |= dict.fromkeys(scan.absolute() for scan in found)
-    return list(sources)
+        for scan in found:
+            sources.setdefault(os.path.realpath(scan), scan.absolute())
+    return list(sources.values())
 
 
 def _run_here(tasks: list["Task"]) -> Iterator["TaskResult"]:
@@ -121,7 +129,7 @@ def _summary(outcome: "TaskResult") -> Iterator[str]:
     if outcome.error is not None:
         yield from f"failed  {outcome.error}".split("\n")
         return
-    metrics, parts = outcome.metrics, []
+    metrics, parts = cast(dict[str, Any], outcome.metrics), []
     if "subset" in metrics:
         parts.append(f"subset {metrics['subset']}/{metrics['detectors']}")
     for name, digits in (("cnr", 1), ("psnr", 1), ("ssim", 3)):

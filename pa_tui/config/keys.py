@@ -10,6 +10,7 @@ from pydantic.fields import FieldInfo
 
 from pa_tui.config.settings import Settings
 from pa_tui.errors import SettingsError
+from pa_tui.methods.registry import METHODS
 from pa_tui.section import Section
 
 
@@ -63,7 +64,7 @@ def tidy_value(key: str, value: Any, folder: Path) -> Any:
         return value
     if key == "device" or any(get_origin(kind) is Literal for kind in kinds):
         return value.strip().lower()
-    if Path in kinds or key == "pat_adn.checkpoint":
+    if Path in kinds or any(key in method.files for method in METHODS.values()):
         if not value.isprintable():
             raise SettingsError(f"{key} holds a control character. Write paths with / or in single quotes.")
         try:

@@ -57,6 +57,20 @@ def override(settings: Settings, overrides: Mapping[str, Any]) -> Settings:
     return _validate(_merged(settings.model_dump(exclude_unset=True), overrides, Path.cwd(), win=True))
 
 
+def run_overrides(settings: Settings, overrides: Mapping[str, Any]) -> dict[str, Any]:
+    """The overrides that can differ between runs, in the one form in which they are stored.
+
+    Keys are dotted and properly spelt, values are JSON, and paths are absolute.
+    """
+    values = dict(flatten(override(settings, overrides).model_dump(mode="json"))) if overrides else {}
+    given = {known_key(key): value for key, value in flatten(overrides) if not key.lower().startswith("profiles")}
+    return {key: None if value is None else values[key] for key, value in given.items() if is_per_scan(key)}
+
+
+def is_per_scan(key: str) -> bool:
+    return key.partition(".")[0] not in NOT_PER_SCAN
+
+
 def profile_for(settings: Settings, source: Path) -> str | None:
     """The first profile with a pattern that fits the scan's name, or the end of its path, in any letter case."""
     path = source.absolute().as_posix().lower()
@@ -116,7 +130,7 @@ def _change_profile(profile: dict[str, Any], name: str, typed: str, value: Any, 
         if not typed:
             raise SettingsError("give each profile a table of its own, [profiles.NAME]")
         key = known_key(typed, "match")
-        if key.partition(".")[0] in NOT_PER_SCAN:
+        if not is_per_scan(key):
             raise SettingsError(f"{key} cannot differ between scans. Move it out of the profile.")
         if key == "match":
             profile[key] = [str(pattern) for pattern in (value if isinstance(value, list) else [value]) if pattern]

@@ -1,19 +1,36 @@
 """Every setting, as one frozen value."""
 
 from pathlib import Path
-from typing import Any, Literal, get_args
+from typing import TYPE_CHECKING, Any, Literal
 
-from pydantic import Field
+from pydantic import Field, create_model
 
 from pa_tui.config.engine import EngineSettings, OutputSettings, WatchSettings
 from pa_tui.config.scan import ArraySettings, GridSettings, InputSettings, SignalSettings
-from pa_tui.methods.pat_adn.settings import PatAdnSettings
-from pa_tui.methods.peel.settings import PeelSettings
-from pa_tui.methods.zs_a2a.settings import ZsA2aSettings
+from pa_tui.methods.registry import DEFAULT_METHOD, METHODS
 from pa_tui.section import Section
 
-Method = Literal["ubp", "zs-a2a", "pat-adn", "peel"]
-METHODS: tuple[Method, ...] = get_args(Method)
+if TYPE_CHECKING:
+    from pa_tui.methods.pat_adn.settings import PatAdnSettings
+    from pa_tui.methods.peel.settings import PeelSettings
+    from pa_tui.methods.zs_a2a.settings import ZsA2aSettings
+
+    MethodName = str
+
+    class MethodTables(Section):
+        """For mypy, which cannot see the tables that the registry adds."""
+
+        zs_a2a: ZsA2aSettings
+        pat_adn: PatAdnSettings
+        peel: PeelSettings
+
+else:
+    MethodName = Literal[tuple(METHODS)]
+    MethodTables = create_model(
+        "MethodTables",
+        __base__=Section,
+        **{name.replace("-", "_"): (each.settings, each.settings()) for name, each in METHODS.items() if each.settings},
+    )
 
 
 class MetricsSettings(Section):
@@ -25,10 +42,8 @@ class MetricsSettings(Section):
     )
 
 
-class Settings(Section):
-    method: Method = Field(
-        "zs-a2a", description="How artifacts are removed: ubp (not at all), zs-a2a, pat-adn or peel."
-    )
+class GeneralSettings(Section):
+    method: MethodName = Field(DEFAULT_METHOD, description=f"How artifacts are removed: {', '.join(METHODS)}.")
     device: str = Field(
         "auto", pattern=r"^(auto|cpu|cuda(:\d+)?)$", description="auto, cpu, cuda, or cuda:1 and so on."
     )
@@ -40,10 +55,10 @@ class Settings(Section):
     array: ArraySettings = ArraySettings()
     signal: SignalSettings = SignalSettings()
     grid: GridSettings = GridSettings()
-    zs_a2a: ZsA2aSettings = ZsA2aSettings()
-    pat_adn: PatAdnSettings = PatAdnSettings()
-    peel: PeelSettings = PeelSettings()
     metrics: MetricsSettings = MetricsSettings()
+
+
+class Settings(MethodTables, GeneralSettings):
     profiles: dict[str, dict[str, Any]] = Field(
         {}, description="Settings for the scans whose name fits `match`. The first profile that fits is used."
     )

@@ -35,16 +35,21 @@ class AfterScan:
             self._call = None
             code, output = call.process.returncode, call.output()
             self._ended(call.run_id, f"ended with status {code}. {output}".strip() if code else None)
+        if (run := self._store.next_after_scan()) is None:
+            return
         if not settings.after_scan:
-            if self._store.row("SELECT 1 FROM runs WHERE hook_due"):
-                self._store.execute("UPDATE runs SET hook_due = 0 WHERE hook_due")
-        elif run := self._store.run(self._store.value("SELECT min(id) FROM runs WHERE hook_due")):
-            source, result = self._paths.folder / os.fsdecode(run["name"]), os.fsdecode(run["result"] or b"")
-            command = fill_in(settings.after_scan, {"source": str(source), "result": result, "status": run["state"]})
+            self._store.end_after_scan()
+        elif scan := self._store.scan(run.scan_id):
+            values = {
+                "source": str(self._paths.folder / scan.name),
+                "result": str(run.result or ""),
+                "status": run.state,
+            }
+            command = fill_in(settings.after_scan, values)
             try:
-                self._call = _Call(run["id"], command)
+                self._call = _Call(run.id, command)
             except (OSError, ValueError) as error:
-                self._ended(run["id"], f"could not start: {error}")
+                self._ended(run.id, f"could not start: {error}")
 
     def close(self) -> None:
         if self._call:
@@ -56,7 +61,7 @@ class AfterScan:
         if self.problem:
             log.warning("%s", self.problem)
             self._store.add_log(run_id, self.problem)
-        self._store.execute("UPDATE runs SET hook_due = 0 WHERE id = ?", run_id)
+        self._store.end_after_scan(run_id)
 
 
 def fill_in(command: Sequence[str], values: Mapping[str, str]) -> list[str]:
@@ -78,7 +83,7 @@ class _Call:
             os.killpg(self.process.pid, signal.SIGKILL)
 
     def output(self) -> str:
-        """Its last words."""
+        """The end of what it printed."""
         with self._output as file:
             file.seek(max(0, file.seek(0, os.SEEK_END) - 300))
             return file.read().decode(errors="replace").strip()

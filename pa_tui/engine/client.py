@@ -5,24 +5,26 @@ once, and its effect shows in `changes` within about 50 ms. It raises `PaTuiErro
 """
 
 import json
-import os
 import sqlite3
 import threading
 import time
 import uuid
 from collections.abc import Callable, Iterable, Mapping
+from dataclasses import asdict
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from pydantic_core import to_jsonable_python
 
-from pa_tui.config import Settings, override
+from pa_tui.config import Settings
 from pa_tui.config.keys import flatten, known_key
-from pa_tui.config.load import NOT_PER_SCAN
-from pa_tui.engine import lock
-from pa_tui.engine.model import Changes, RunSummary, ScanSummary, State, Status, WorkerStatus
+from pa_tui.config.load import is_per_scan, run_overrides
+from pa_tui.engine import lock, requests
+from pa_tui.engine.model import Changes, RunSummary, ScanSummary, Status, WorkerStatus
 from pa_tui.engine.paths import Paths
-from pa_tui.engine.store.database import SCHEMA_VERSION, Database
+from pa_tui.engine.store.database import SCHEMA_VERSION
+from pa_tui.engine.store.queries import Queries
+from pa_tui.engine.store.summary import run_summary
 from pa_tui.errors import EngineError, SettingsError
 
 if TYPE_CHECKING:
@@ -34,6 +36,7 @@ if TYPE_CHECKING:
 Overrides = Mapping[str, Any]
 """Settings by dotted key, such as {"method": "peel", "zs_a2a.subset": 640}."""
 
+T = TypeVar("T")
 SILENT_AFTER_S = 10
 
 
@@ -48,25 +51,23 @@ class Client:
         self._start = start
         self._name = uuid.uuid4().hex
         self._mutex = threading.Lock()
-        self._database: Database | None = None
+        self._database: Queries | None = None
         self._seen: tuple[str | None, int] = None, 0
 
     def changes(self) -> Changes:
         """The scans that changed since the last call, in no order. The first call gives them all."""
-        store_id = self._meta("id")
-        known_id, revision = self._seen
-        reset = store_id != known_id
-        rows = self._rows("SELECT * FROM scans WHERE revision > ?", 0 if reset else revision)
+        store_id, (known_id, since) = self._meta("id"), self._seen
         if store_id is None:
             return Changes()
-        self._seen = store_id, max((row["revision"] for row in rows), default=0 if reset else revision)
-        removed = [] if reset else [row["id"] for row in rows if not row["listed"]]
-        return Changes(reset, [_scan(row) for row in rows if row["listed"]], removed)
+        reset = store_id != known_id
+        since = 0 if reset else since
+        scans, removed, revision = self._read(lambda store: store.changed_scans(since)) or ([], [], since)
+        self._seen = store_id, revision
+        return Changes(reset, scans, [] if reset else removed)
 
     def runs(self, scan_id: int) -> list[RunSummary]:
         """Oldest first. They change only when the scan's `revision` does."""
-        sql = "SELECT runs.*, notes FROM runs JOIN scans ON scans.id = scan_id WHERE scan_id = ? AND NOT hidden"
-        return [_run(row) for row in self._rows(f"{sql} ORDER BY runs.id", scan_id)]
+        return self._read(lambda store: [run_summary(run) for run in store.runs(scan_id) if not run.hidden]) or []
 
     def source(self, scan: ScanSummary) -> Path:
         return self.folder / scan.name
@@ -81,21 +82,19 @@ class Client:
         """The "ubp" and "clean" projections of a run that has no result file. A queued run may have its "ubp"."""
         from pa_tui.engine.store.blobs import unpack_preview
 
-        rows = self._rows("SELECT kind, arrays FROM previews WHERE run_id = ?", run_id)
-        return {kind: unpack_preview(kind, arrays) for kind, arrays in rows}
+        packed = self._read(lambda store: store.previews(run_id)) or {}
+        return {kind: unpack_preview(kind, arrays) for kind, arrays in packed.items()}
 
     def losses(self, run_id: int) -> dict[str, "np.ndarray"]:
         """The curves so far, one value a step. Once the run is done, they are in `Result.losses` instead."""
         import numpy as np
 
-        curves: dict[str, list[bytes]] = {}
-        for name, chunk in self._rows("SELECT name, chunk FROM losses WHERE run_id = ? ORDER BY rowid", run_id):
-            curves.setdefault(name, []).append(chunk)
-        return {name: np.frombuffer(b"".join(chunks), "<f4") for name, chunks in curves.items()}
+        packed = self._read(lambda store: store.losses(run_id)) or {}
+        return {name: np.frombuffer(curve, "<f4") for name, curve in packed.items()}
 
     def log(self, run_id: int) -> str:
-        """What happened to a run: each try, with a traceback or the worker's last words where there are any."""
-        return "".join(row[0] for row in self._rows("SELECT log FROM runs WHERE id = ?", run_id))
+        """What happened to a run: each try, with a traceback or the worker's last output where there are any."""
+        return self._read(lambda store: store.log(run_id)) or ""
 
     def status(self) -> Status:
         fields = self._meta("status") or {}
@@ -119,11 +118,11 @@ class Client:
         self._start()
 
     def stop_engine(self) -> None:
-        self._request("stop", pid=self.status().pid)
+        self._request(requests.Stop(self.status().pid))
 
     def pause(self, paused: bool = True) -> None:
         """While paused, work that has begun finishes and nothing else starts. Diagnostics are still answered."""
-        self._request("pause", paused=paused)
+        self._request(requests.Pause(paused))
 
     def reprocess(self, scan_ids: Iterable[int], overrides: Overrides | None = None) -> None:
         """Add a run to each scan. This is also how an old scan gets its first."""
@@ -131,74 +130,69 @@ class Client:
 
     def sweep(self, scan_ids: Iterable[int], variants: Iterable[Overrides]) -> None:
         """Add to each scan one run for each set of overrides, in that order."""
-        self._request("reprocess", scan_ids=list(scan_ids), variants=[self._checked(each) for each in variants])
+        self._request(requests.Reprocess(list(scan_ids), [self._checked(each) for each in variants]))
 
     def process_old(self) -> None:
         """Queue every old scan, newest first, behind all other work."""
-        self._request("process_old")
+        self._request(requests.ProcessOld())
 
     def set_defaults(self, overrides: Overrides) -> None:
         """For all scans from now on. Each holds, across restarts, until that key changes in the configuration.
 
         None returns a key to its configured value.
         """
-        self._request("set_defaults", overrides=self._checked(overrides))
+        self._request(requests.SetDefaults(self._checked(overrides)))
 
     def cancel(self, scan_id: int, run_id: int | None = None) -> None:
         """That run, or all of the scan's unfinished runs."""
-        self._request("cancel", scan_id=scan_id, run_id=run_id)
+        self._request(requests.Cancel(scan_id, run_id))
 
     def retry(self, scan_id: int, run_id: int | None = None) -> None:
         """That run, or all of the scan's failed, cancelled and waiting runs. An old scan gets its first."""
-        self._request("retry", scan_id=scan_id, run_id=run_id)
+        self._request(requests.Retry(scan_id, run_id))
 
     def move_to_front(self, scan_id: int, run_id: int | None = None) -> None:
         """That run, or all of the scan's unfinished runs. An old scan gets its first."""
-        self._request("move_to_front", scan_id=scan_id, run_id=run_id)
+        self._request(requests.MoveToFront(scan_id, run_id))
 
     def set_note(self, scan_id: int, note: str) -> None:
-        self._request("edit_notes", scan_id=scan_id, fields={"note": note})
+        self._request(requests.Annotate(scan_id, {"note": note}))
 
     def reject(self, scan_id: int, rejected: bool = True) -> None:
-        self._request("edit_notes", scan_id=scan_id, fields={"rejected": rejected})
+        self._request(requests.Annotate(scan_id, {"rejected": rejected}))
 
-    def star(self, scan_id: int, result: Path | None) -> None:
-        """Make that run the scan's keeper; None clears it."""
-        self._request("edit_notes", scan_id=scan_id, fields={"keeper": result and result.name})
+    def star(self, scan_id: int, result: Path | None, starred: bool = True) -> None:
+        """Make that run the keeper of its data, or take its star away."""
+        name = result.name if result else None
+        self._request(requests.Annotate(scan_id, {"keeper": name if starred else None}, name))
 
     def set_regions(self, scan_id: int, regions: "Regions | None") -> None:
-        self._request("edit_notes", scan_id=scan_id, fields={"regions": to_jsonable_python(regions)})
+        self._request(requests.Annotate(scan_id, {"regions": to_jsonable_python(regions)}))
 
     def accept_speed(self, scan_id: int, speed_of_sound: float | None) -> None:
         """For this scan's later runs; it starts none. For all scans, use `set_defaults`."""
         self._checked({"signal.speed_of_sound": speed_of_sound})
-        self._request("edit_notes", scan_id=scan_id, fields={"speed_of_sound": speed_of_sound})
+        self._request(requests.Annotate(scan_id, {"speed_of_sound": speed_of_sound}))
 
     def diagnostic(
         self, scan_id: int, name: str, arguments: Mapping[str, Any], overrides: Overrides | None = None
     ) -> int:
-        """Ask for one of `pa_tui.diagnostics`, ahead of all else. It replaces this client's last diagnostic of that name."""
-        return self._insert(
-            "INSERT INTO probes (viewer, name, scan_id, arguments, overrides, created) VALUES (?, ?, ?, ?, ?, ?)",
-            *(
-                self._name,
-                name,
-                scan_id,
-                json.dumps(arguments),
-                json.dumps(self._checked(overrides or {})),
-                time.time(),
-            ),
-        )
+        """Ask for one of `pipeline.diagnostics`, ahead of all else. It replaces this client's last one of that name."""
+        checked = self._checked(overrides or {})
+        return self._write(lambda store: store.add_diagnostic(self._name, scan_id, name, arguments, checked))
 
     def diagnostic_result(self, diagnostic_id: int) -> dict[str, "np.ndarray"] | None:
         """None until it is answered, and for ever if it was replaced. Raises `EngineError` if it failed."""
         from pa_tui.engine.store.blobs import unpack
 
-        for error, arrays in self._rows("SELECT error, arrays FROM probes WHERE id = ? AND answered", diagnostic_id):
-            if error:
-                raise EngineError(error)
-            return unpack(arrays)
-        return None
+        error, arrays = self._read(lambda store: store.answer_to(diagnostic_id)) or (None, None)
+        if error:
+            raise EngineError(error)
+        return unpack(arrays) if arrays else None
+
+    def store_is_older(self) -> bool:
+        """It is for as long as an engine of an earlier release runs."""
+        return self._read(lambda store: 0 < store.version < SCHEMA_VERSION) or False
 
     def close(self) -> None:
         database, self._database = self._database, None
@@ -206,85 +200,38 @@ class Client:
             database.close()
 
     def _checked(self, overrides: Overrides) -> dict[str, Any]:
-        check_overrides(self.settings(), overrides)
-        return to_jsonable_python(dict(overrides))
+        return checked_overrides(self.settings(), overrides)
 
-    def _request(self, action: str, **arguments: Any) -> None:
-        self._insert("INSERT INTO requests (action, arguments) VALUES (?, ?)", action, json.dumps(arguments))
+    def _request(self, request: requests.Request) -> None:
+        self._write(lambda store: store.add_request(requests.ACTIONS[type(request)], json.dumps(asdict(request))))
 
-    def _insert(self, sql: str, *values: Any) -> int:
+    def _write(self, insert: Callable[[Queries], int]) -> int:
         with self._mutex:
             try:
-                return self._open().execute(sql, *values)
+                return insert(self._open())
             except (sqlite3.Error, OSError) as error:
                 raise EngineError(f"The request did not reach {self.paths.store}: {error}. Try again.") from None
 
     def _meta(self, key: str) -> Any:
-        return next((json.loads(row[0]) for row in self._rows("SELECT value FROM meta WHERE key = ?", key)), None)
+        return self._read(lambda store: store.get(key))
 
-    def _rows(self, sql: str, *values: Any) -> list[sqlite3.Row]:
+    def _read(self, query: Callable[[Queries], T]) -> T | None:
         with self._mutex:
             try:
-                return self._open().rows(sql, *values)
-            except (sqlite3.Error, OSError, EngineError):
+                return query(self._open())
+            except (sqlite3.Error, OSError, EngineError, IndexError):  # IndexError: a column that is yet to be added
                 self.close()
-                return []
+                return None
 
-    def _open(self) -> Database:
+    def _open(self) -> Queries:
         if self._database is None or self._database.version != SCHEMA_VERSION or self._database.is_replaced():
             self.close()
-            self._database = Database(self.paths.store, timeout=2)
+            self._database = Queries(self.paths.store, timeout=2)
         return self._database
 
 
-def check_overrides(settings: Settings, overrides: Overrides) -> None:
+def checked_overrides(settings: Settings, overrides: Overrides) -> dict[str, Any]:
     """A viewer may change how scans are processed, but not where the engine writes or what it runs."""
-    if refused := [key for key, _ in flatten(overrides) if known_key(key).partition(".")[0] in NOT_PER_SCAN]:
+    if refused := [key for key, _ in flatten(overrides) if not is_per_scan(known_key(key))]:
         raise SettingsError(f"{refused[0]} cannot be set from a viewer. Change it in the configuration file.")
-    override(settings, overrides)
-
-
-def _scan(row: sqlite3.Row) -> ScanSummary:
-    notes = json.loads(row["notes"]) if row["notes_version"] else {}
-    return ScanSummary(
-        id=row["id"],
-        name=os.fsdecode(row["name"]),
-        state=State(row["state"]),
-        detail=row["detail"],
-        arrived=row["arrived"],
-        missing=bool(row["missing"]),
-        run_id=row["run_id"],
-        stage=row["stage"],
-        fraction=row["fraction"],
-        cnr_ubp=row["cnr_ubp"],
-        cnr_clean=row["cnr_clean"],
-        flags=tuple(json.loads(row["flags"])) if row["flags"] != "[]" else (),
-        outdated=bool(row["outdated"]),
-        note=notes.get("note", ""),
-        rejected=notes.get("rejected", False),
-        keeper=notes.get("keeper"),
-        speed_of_sound=notes.get("speed_of_sound"),
-        notes_version=row["notes_version"],
-        revision=row["revision"],
-    )
-
-
-def _run(row: sqlite3.Row) -> RunSummary:
-    notes = json.loads(row["notes"])
-    result = Path(os.fsdecode(row["result"])) if row["result"] else None
-    scores = notes.get("self_checks", {}).get(result.name, {}) if result else {}
-    return RunSummary(
-        **{key: row[key] for key in ("id", "scan_id", "method", "subset", "stage", "fraction", "seconds_left")},
-        **{key: row[key] for key in ("error", "created", "preview_version", "loss_version")},
-        state=State(row["state"]),
-        overrides=json.loads(row["overrides"]),
-        interrupted=bool(row["interrupted"]),
-        result=result,
-        metrics=json.loads(row["metrics"]) | scores,
-        seconds=json.loads(row["seconds"]),
-        flags=tuple(json.loads(row["flags"])),
-        superseded=bool(row["superseded"]),
-        outdated=bool(row["outdated"]),
-        starred=result is not None and notes.get("keeper") == result.name,
-        checking=row["check_priority"] is not None,
-    )
+    return run_overrides(settings, overrides)

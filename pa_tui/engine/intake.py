@@ -1,14 +1,17 @@
 """From what the watcher sees to scans and runs in the store."""
 
 import logging
-import os
 import time
 
 from pa_tui.acquisition.discovery import Stamp
 from pa_tui.engine.model import Priority, State
+from pa_tui.engine.reconcile import read_old_scans, write_old_scans
+from pa_tui.engine.scheduler import PREVIEWS
+from pa_tui.engine.store.rows import ScanRow
 from pa_tui.engine.store.transitions import Store
 from pa_tui.engine.sync import Sync
 from pa_tui.engine.watch.watcher import Arriving, FolderEvent, Gone, Listing, Settled, Watcher
+from pa_tui.results import scan_folder
 
 log = logging.getLogger(__name__)
 
@@ -35,7 +38,7 @@ class Intake:
         if isinstance(event, Arriving):
             self._listed.discard(event.name)
             scan_id = self._store.add_scan(event.name, time.time())
-            self._store.edit_scan(scan_id, arriving=event.note, missing=False)
+            self._arriving(scan_id, event)
         elif event.name in self._listed:
             self._listed.remove(event.name)
             self._deferred[event.name] = event
@@ -58,10 +61,10 @@ class Intake:
         newest = sorted(found, key=lambda name: (found[name].modified, name), reverse=True)
         with store.transaction():
             if not store.get("listed"):
-                old = self._sync.read_old_scans()
+                old = read_old_scans(self._sync.paths.results)
                 if old is None:
                     old = {name: str(found[name]) for name in newest[backlog:]}
-                    self._sync.write_old_scans(old)
+                    write_old_scans(self._sync.paths.results, old)
                     self._backlog = set(newest[:backlog])
                     log.info("First watch: %d scans to process, %d only listed", len(self._backlog), len(old))
                 store.add_scans((name, old[name], found[name].written) for name in reversed(newest) if name in old)
@@ -69,43 +72,64 @@ class Intake:
                     (name, text, Stamp.parse(text).written) for name, text in old.items() if name not in found
                 )
                 store.set("listed", True)
-            rows = store.rows("SELECT name, signature, arriving IS NULL AND NOT missing, missing FROM scans")
-            known = {os.fsdecode(name): signature if steady else None for name, signature, steady, _ in rows}
+            known = store.stamps()
             store.add_scans((name, None, found[name].written) for name in reversed(newest) if name not in known)
-        news = [name for name in newest if known.get(name) != str(found[name])]
-        news += [name for row in rows if not row["missing"] and (name := os.fsdecode(row["name"])) not in found]
+        news = [name for name in newest if name not in known or known[name][0] != str(found[name])]
+        news += [name for name, (_, missing) in known.items() if not missing and name not in found]
         self._listed = set(news)
         self._live.clear()
         self._deferred.clear()
         return news
 
+    def _arriving(self, scan_id: int, event: Arriving) -> None:
+        scan, sync = self._store.scan(scan_id), self._sync
+        assert scan is not None
+        with self._store.transaction():
+            self._record_last_stamp(scan)
+            self._store.scan_arriving(scan_id, event.remark)
+            if scan.notes and sync.folder(scan) == scan_folder(sync.paths.results, sync.source(scan)):
+                sync.file_seen(scan_id, str(event.stamp), settled=False)
+
     def _apply(self, event: Settled | Gone, seen: float | None) -> None:
-        if (scan := self._store.scan_named(event.name)) is None:
+        """`seen` is when the watcher saw it change; None if it was found changed."""
+        store, sync = self._store, self._sync
+        if (scan := store.scan_named(event.name)) is None:
             return
         if isinstance(event, Gone):
-            self._store.edit_scan(scan["id"], missing=True, arriving=None)
+            store.scan_gone(scan.id)
             return
-        stamp, before = event.stamp, scan["signature"] and Stamp.parse(scan["signature"])
-        with self._store.transaction():
-            if stamp != before:
-                self._sync.adopt(scan["id"])
-            priority = self._priority(scan["id"], stamp, before)
-            if priority is not None and event.name in self._backlog:
-                self._backlog.remove(event.name)
-                priority = max(priority, Priority.BACKLOG)
-            if before and stamp.is_rewritten(before) and scan["run_id"] is None:  # an old scan's name, used again
-                self._store.edit_scan(scan["id"], arrived=seen or stamp.written)
-            self._store.settle(scan["id"], str(stamp), priority, seen or stamp.written)
-            self._sync.review(scan["id"])
+        stamp, before = event.stamp, Stamp.parse(scan.stamp) if scan.stamp else None
+        folder = scan_folder(sync.paths.results, sync.source(scan)).name  # a link may now lead to another scan
+        with store.transaction():
+            self._record_last_stamp(scan)
+            store.scan_settled(scan.id, str(stamp), folder)
+            sync.file_seen(scan.id, str(stamp))
+            sync.refresh(scan.id)
+            if before and stamp.is_rewritten(before):
+                store.set_arrival(scan.id, seen or stamp.written)
+            if priority := self._priority(scan.id, stamp, before, live=seen is not None):
+                if event.name in self._backlog:
+                    self._backlog.remove(event.name)
+                    priority = max(priority, Priority.BACKLOG)
+                store.take_in(scan.id, priority, seen or stamp.written)
+                sync.review(scan.id)
 
-    def _priority(self, scan_id: int, stamp: Stamp, before: Stamp | None) -> Priority | None:
-        """A file that was only touched, as by a chmod, or that is older than its result, can wait."""
+    def _record_last_stamp(self, scan: ScanRow) -> None:
+        """Notes of format version 1 have no stamp, and need the store's to tell that their file has changed."""
+        if scan.stamp and scan.arriving is None and not scan.notes.get("stamp"):
+            self._sync.file_seen(scan.id, scan.stamp)
+
+    def _priority(self, scan_id: int, stamp: Stamp, before: Stamp | None, live: bool) -> Priority | None:
+        """How soon the file is to be read; None if it need not be."""
         runs = self._store.runs(scan_id)
-        made = max((run["created"] for run in runs if run["state"] == State.DONE), default=None)
-        if before is None:
-            return Priority.CHORE if made and made > stamp.touched / 1e9 else Priority.NEW
-        if stamp.is_rewritten(before):
+        current = any(run.is_current for run in runs)
+        if stamp == before:
+            # A file that was seen to change and then came back as it was must be read to get its results back.
+            unfinished = any(run.automatic and run.state != State.DONE for run in runs)
+            return Priority.NEW if any(run.superseded for run in runs) and not (current or unfinished) else None
+        if current:
+            # It has kept its size and date. It is looked at at once, unless a chmod has touched many.
+            return Priority.NEW if live and self._store.hidden_count(Priority.NEW) < PREVIEWS else Priority.CHORE
+        if before is None or stamp.is_rewritten(before):
             return Priority.NEW
-        if made:
-            return Priority.CHORE
-        return Priority.NEW if any(run["state"] != State.CANCELLED for run in runs) else None
+        return Priority.NEW if any(run.state != State.CANCELLED for run in runs) else None

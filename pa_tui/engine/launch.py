@@ -4,6 +4,7 @@ import json
 import subprocess
 import sys
 import tempfile
+import threading
 import time
 from functools import partial
 
@@ -20,6 +21,8 @@ def attach(configuration: Configuration) -> Client:
     """A client of that folder's engine, which is started if none serves it."""
     client = Client(configuration.paths, partial(start, configuration))
     if client.status().alive:
+        if client.store_is_older():
+            raise EngineError(f"An earlier pa-tui is watching {client.folder}. Run pa-tui stop, then watch again.")
         client.notice = _difference(client, configuration)
     else:
         start(configuration)
@@ -46,6 +49,7 @@ def start(configuration: Configuration, tied: bool = False) -> None:
             stderr=output,
             start_new_session=True,
         )
+        threading.Thread(target=engine.wait, daemon=True).start()  # so that it leaves no zombie
         while not ((status := client.status()).alive and status.heartbeat >= began):
             if engine.poll() is not None and not client.status().alive:  # alive: it lost a race to another
                 output.seek(0)

@@ -16,12 +16,23 @@ from pa_tui.engine.intake import Intake
 from pa_tui.engine.live_settings import LiveSettings
 from pa_tui.engine.model import Priority, State, Status
 from pa_tui.engine.outcomes import Outcomes
-from pa_tui.engine.requests import Requests
+from pa_tui.engine.reconcile import reconcile
+from pa_tui.engine.request_handler import RequestHandler
 from pa_tui.engine.scheduler import Scheduler
 from pa_tui.engine.store.transitions import Store
 from pa_tui.engine.sync import Sync
 from pa_tui.engine.watch.watcher import Watcher
-from pa_tui.engine.workers.messages import Advanced, Ended, Exited, Kind, NewData, News, Outcome
+from pa_tui.engine.workers.messages import (
+    Advanced,
+    DiagnosticJob,
+    Ended,
+    Exited,
+    ImageJob,
+    NewData,
+    News,
+    Outcome,
+    RunJob,
+)
 from pa_tui.engine.workers.pool import Pool
 from pa_tui.engine.workers.process import WorkerProcess
 
@@ -51,7 +62,7 @@ class Engine:
         self._intake = Intake(store, sync)
         self._scheduler = Scheduler(store, sync, live)
         self._outcomes = Outcomes(store, sync, self._scheduler)
-        self._requests = Requests(store, sync, live, self._chores.append)
+        self._requests = RequestHandler(store, sync, live, self._chores.append)
         self._after_scan = AfterScan(store, sync.paths)
         self._pool = Pool(self._post)
         self._watcher = self._new_watcher()
@@ -64,7 +75,7 @@ class Engine:
             next_round, seen_version, busy = 0.0, None, False
             while goes_on() and not self.stopped:
                 received = self._receive(0 if busy else TICK_S)
-                version, due = store.value("PRAGMA data_version"), time.monotonic() >= next_round
+                version, due = store.outside_writes(), time.monotonic() >= next_round
                 if due:
                     next_round = time.monotonic() + ROUND_S
                     keep_lock()
@@ -83,11 +94,11 @@ class Engine:
         self._publish()
         self._watcher.start()
         self._pool.maintain(self._live.settings)
-        interrupted = [run_id for (run_id,) in self._store.rows("SELECT id FROM runs WHERE state = 'running'")]
+        interrupted = self._store.running()
         with self._store.transaction():
             self._sync.recover(interrupted)
-            for run_id in interrupted:
-                self._store.requeue(run_id)
+            for run in interrupted:
+                self._store.requeue(run.id)
         if self._live.changed_while_down:
             self._chores.append(self._retry_failed())
 
@@ -114,7 +125,7 @@ class Engine:
             self._outcomes.exited(worker, self._live.settings.engine.tries, at_fault)
             self._pool.maintain(self._live.settings)
         elif isinstance(news, Advanced | NewData) and (assignment := worker.assignment(news.job)):
-            self._outcomes.advance(assignment, news)
+            self._outcomes.advanced(assignment, news)
         elif isinstance(news, Ended) and (assignment := worker.assignment(news.job)):
             worker.assignments.remove(assignment)
             worker.current = None
@@ -132,7 +143,7 @@ class Engine:
         elif not self._watcher.is_alive():
             self._restart_watcher()
         if self._sync.disk.check(self._live.settings.output.min_free_gb):
-            self._chores.append(self._sync.reconcile())
+            self._chores.append(reconcile(self._store, self._sync, self._live.settings.watch.backlog))
         self._sync.save_notes()
         self._pool.maintain(self._live.settings)
         if (problem := self._watcher.problem) != self._folder_problem:
@@ -141,7 +152,13 @@ class Engine:
         return not self._store.is_replaced()
 
     def _new_watcher(self) -> Watcher:
-        return Watcher(self._sync.paths, self._live.settings, self._post, self._store.get("hot_mount", "/"))
+        return Watcher(
+            self._sync.paths,
+            self._live.settings,
+            self._post,
+            self._store.get("hot_mount", "/"),
+            self._live.look_at_files,
+        )
 
     def _restart_watcher(self) -> None:
         self._intake.has_listed = False
@@ -155,7 +172,7 @@ class Engine:
         self.stopped = self._requests.stopping == os.getpid()
         if self._reviewed != self._live.version:
             self._reviewed = self._live.version
-            self._chores += [self._retry_failed(), self._sync.review_all()]
+            self._chores += [self._retry_failed(), self._review_all()]
         self._follow_requests()
         busy = self._do_chores()
         may_read = not self._store.get("paused") and self._intake.has_listed and self._watcher.problem is None
@@ -178,41 +195,33 @@ class Engine:
     def _follow_requests(self) -> None:
         """Tell the workers of cancelled runs and replaced diagnostics, and shield a run that was moved to the front."""
         for worker in self._pool.workers:
-            for assignment in worker.assignments:
-                if assignment.job.kind == Kind.DIAGNOSTIC:
-                    if not self._store.row("SELECT 1 FROM probes WHERE id = ?", assignment.row_id):
-                        worker.cancel(assignment)
-                elif assignment.job.kind != Kind.SELF_CHECK:
-                    run = self._store.run(assignment.row_id)
-                    if run is None or run["state"] != (
-                        State.RUNNING if assignment.job.kind == Kind.RUN else State.QUEUED
-                    ):
-                        worker.cancel(assignment)
+            for each in worker.assignments:
+                if isinstance(each.job, DiagnosticJob):
+                    if each.row_id not in {row.id for row in self._store.open_diagnostics()}:
+                        worker.cancel(each)
+                elif isinstance(each.job, ImageJob):
+                    run = self._store.run(each.row_id)
+                    if run is None or run.state != (State.RUNNING if isinstance(each.job, RunJob) else State.QUEUED):
+                        worker.cancel(each)
                     else:
-                        assignment.priority = min(assignment.priority, run["priority"])
+                        each.priority = min(each.priority, run.priority)
 
     def _retry_failed(self) -> Iterator[None]:
-        """New settings may be just what a scan failed for want of."""
-        sql = """
-            SELECT id, priority, waiting_since FROM runs AS failed WHERE state IN ('failed', 'waiting')
-            AND (automatic OR NOT EXISTS (SELECT 1 FROM runs WHERE scan_id = failed.scan_id AND state = 'done'))
-            ORDER BY id DESC
-        """
-        for run_id, priority, waited in self._store.rows(sql):
-            self._store.retry(run_id, Priority(max(priority, Priority.NEW)))
-            self._store.edit_run(run_id, [State.QUEUED], waiting_since=waited)  # the file has had its time
+        """New settings may be just what a scan failed for want of. Its file has been waited for already."""
+        for run in self._store.runs_worth_retrying():
+            self._store.retry(run.id, max(run.priority, Priority.NEW), waited=True)
             yield
+
+    def _review_all(self) -> Iterator[None]:
+        for scan_id in self._store.scan_ids(with_runs=True):
+            self._sync.review(scan_id)
+            yield
+        self._live.save_files()
 
     def _publish(self) -> None:
         store, disk = self._store, self._sync.disk
         if self._counted[0] != store.revision:
-            rows = store.rows("SELECT state, count(*) AS scans FROM scans WHERE listed = 1 GROUP BY state")
-            counts = {row["state"]: row["scans"] for row in rows}
-            queue = store.value(
-                "SELECT count(*) FROM runs JOIN scans ON scans.id = scan_id "
-                "WHERE runs.state IN ('queued', 'waiting') AND NOT hidden AND NOT missing"
-            )
-            self._counted = store.revision, counts, queue
+            self._counted = store.revision, store.counts(), store.queue_length()
         notice = self._notice if time.time() - self._started < NOTICE_S else None
         status = Status(
             pid=os.getpid(),

@@ -5,6 +5,9 @@ from enum import IntEnum, StrEnum
 from pathlib import Path
 from typing import Any
 
+from pa_tui.flags import Flag
+from pa_tui.metrics import Metrics
+
 
 class State(StrEnum):
     OLD = "old"  # a scan that was there before the first watch, and is only listed
@@ -15,6 +18,9 @@ class State(StrEnum):
     DONE = "done"
     FAILED = "failed"
     CANCELLED = "cancelled"
+
+
+AT_WORK = (State.RUNNING, State.QUEUED, State.WAITING)
 
 
 class Priority(IntEnum):
@@ -43,14 +49,14 @@ class ScanSummary:
     fraction: float
     cnr_ubp: float | None
     cnr_clean: float | None
-    flags: tuple[str, ...]
+    flags: tuple[Flag, ...]
     outdated: bool
     note: str
     rejected: bool
     keeper: str | None  # the file name of the starred run
     speed_of_sound: float | None  # accepted for this scan
-    notes_version: int  # changes with the scan's notes file
     revision: int  # changes with anything about the scan or its runs
+    verdict: str | None = None  # of the latest result
 
 
 @dataclass(frozen=True, slots=True)
@@ -68,11 +74,11 @@ class RunSummary:
     error: str
     result: Path | None
     created: float
-    metrics: dict[str, Any]  # with the self-check's scores, once it has run
+    metrics: Metrics  # as `Result.metrics` has them
     seconds: dict[str, float]
-    flags: tuple[str, ...]
-    superseded: bool  # the scan's data changed afterwards
-    outdated: bool  # the settings changed afterwards
+    flags: tuple[Flag, ...]
+    superseded: bool  # the scan's file now holds other data
+    outdated: bool  # the settings, or a file that they name, changed afterwards
     starred: bool
     checking: bool  # its self-check is still to come
     preview_version: int  # 0 until `Client.previews` has something

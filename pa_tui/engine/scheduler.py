@@ -1,49 +1,48 @@
 """What each worker does next: diagnostics, new scans' direct images, then runs and self-checks by priority."""
 
 import itertools
-import json
-import os
 import time
 from collections.abc import Iterator, Sequence
-from pathlib import Path
-from sqlite3 import Row
-from typing import Any
+from typing import Any, NamedTuple
 
-from pa_tui.acquisition.discovery import Stamp
+from pa_tui.acquisition import Stamp
 from pa_tui.engine.live_settings import LiveSettings
-from pa_tui.engine.model import Priority, State
+from pa_tui.engine.model import Priority
+from pa_tui.engine.store.rows import DiagnosticRow, RunRow, ScanRow
 from pa_tui.engine.store.transitions import Store
 from pa_tui.engine.sync import Sync
-from pa_tui.engine.workers.messages import Job, Kind
+from pa_tui.engine.workers.messages import DiagnosticJob, ImageJob, Job, PreviewJob, RunJob, SelfCheckJob
 from pa_tui.engine.workers.process import Assignment, WorkerProcess
 
 DIAGNOSTIC, PREVIEW = -1, 0  # ahead of every `Priority`
 PREVIEWS = 8  # only this many of the newest scans are worth being back-projected twice
-DIAGNOSTIC_LIFE_S = 600
+LARGE_BYTES = 64 * 2**20  # a run first reads all of its file, so a larger one is previewed before that
 
-READY = "FROM runs JOIN scans ON scans.id = scan_id WHERE NOT missing AND arriving IS NULL"
+
+class Choice(NamedTuple):
+    kind: type[Job]
+    priority: int
+    row: RunRow | DiagnosticRow
 
 
 class Scheduler:
     def __init__(self, store: Store, sync: Sync, live: LiveSettings) -> None:
-        self._store = store
-        self._sync = sync
-        self._live = live
+        self._store, self._sync, self._live = store, sync, live
         self._numbers = itertools.count(1)
 
     def dispatch(self, workers: Sequence[WorkerProcess], may_read: bool, may_write: bool) -> None:
         """Diagnostics are answered regardless. Direct images need `may_read`, and all else `may_write` too."""
         self._store.release_waiting(time.time())
-        self._store.execute("DELETE FROM probes WHERE created < ?", time.time() - DIAGNOSTIC_LIFE_S)
+        self._store.expire_diagnostics()
         usable = [worker for worker in workers if worker.ready and not worker.killed_for and not worker.retiring]
         while usable:
-            busy = [assignment for worker in workers for assignment in worker.assignments]
+            busy = [each for worker in workers for each in worker.assignments]
             idle = any(not worker.assignments for worker in usable)
             choice = next(self._candidates(busy, idle, may_read, may_write), None)
-            if choice is None or (worker := _worker_for(choice[1], usable)) is None:
+            if choice is None or (worker := _worker_for(choice.priority, usable)) is None:
                 return
-            if assignment := self._prepare(*choice):
-                for earlier in worker.assignments if assignment.job.kind == Kind.RUN else ():
+            if assignment := self._assign(choice):
+                for earlier in worker.assignments if choice.kind is RunJob else ():
                     self._set_interrupted(earlier, True)
                 worker.give(assignment)
 
@@ -51,101 +50,90 @@ class Scheduler:
         if worker.assignments:
             self._set_interrupted(worker.assignments[-1], False)
 
-    def _set_interrupted(self, assignment: Assignment, interrupted: bool) -> None:
-        if assignment.job.kind == Kind.RUN and assignment.interrupted != interrupted:
-            assignment.interrupted = interrupted
-            self._store.edit_run(assignment.row_id, [State.RUNNING], interrupted=interrupted)
-
-    def _candidates(
-        self, busy: list[Assignment], idle: bool, may_read: bool, may_write: bool
-    ) -> Iterator[tuple[Kind, int, Row]]:
-        rows = self._store.rows
-        diagnostics = {assignment.row_id for assignment in busy if assignment.job.kind == Kind.DIAGNOSTIC}
-        for diagnostic in rows("SELECT * FROM probes WHERE NOT answered ORDER BY id"):
-            if diagnostic["id"] not in diagnostics:
-                yield Kind.DIAGNOSTIC, DIAGNOSTIC, diagnostic
-        if not may_read:
-            return
-        taken = {assignment.row_id for assignment in busy if assignment.job.kind != Kind.DIAGNOSTIC}
-        # Two automatic runs of one scan at once could each find that it has no result yet.
-        scans = {assignment.scan_id for assignment in busy if assignment.job.signature}
-
-        def queued(clause: str, *values: int) -> list[Row]:
-            runs = rows(f"SELECT runs.* {READY} AND runs.state = 'queued' {clause}", *values)
-            return [
-                run for run in runs if run["id"] not in taken and not (run["automatic"] and run["scan_id"] in scans)
-            ]
-
-        queue = queued("ORDER BY priority, rank LIMIT ?", 2 * len(busy) + 1)
-        newest = queued("AND priority = ? ORDER BY rank LIMIT ?", Priority.NEW, PREVIEWS)
-        unseen = [run for run in newest if not run["glanced"]]
-        for run in unseen:
-            # A run shows its direct image first anyway, so one that can start now without delaying another does.
-            direct = idle and may_write and run["id"] == queue[0]["id"] and (len(unseen) == 1 or run["method"] == "ubp")
-            yield (Kind.RUN, run["priority"], run) if direct else (Kind.PREVIEW, PREVIEW, run)
-        if not may_write:
-            return
-        sql = f"SELECT runs.* {READY} AND check_priority IS NOT NULL ORDER BY check_priority, runs.id DESC LIMIT ?"
-        checks = [run for run in rows(sql, len(busy) + 1) if run["id"] not in taken]
-        work = [(Kind.RUN, run["priority"], run) for run in queue[:1]]
-        work += [(Kind.SELF_CHECK, run["check_priority"], run) for run in checks[:1]]
-        yield from sorted(work, key=lambda choice: choice[1])
-
-    def _prepare(self, kind: Kind, priority: int, row: Row) -> Assignment | None:
-        """None if it was dealt with here."""
-        store, settings = self._store, self._live.settings
-        if (scan := store.scan(row["scan_id"])) is None:
-            store.answer(row["id"], "That scan is no longer listed.")
-            return None
-        extra: dict[str, Any]
-        if kind == Kind.DIAGNOSTIC:
-            extra = {"diagnostic": row["name"], "arguments": json.loads(row["arguments"])}
-        elif kind == Kind.SELF_CHECK:
-            if row["superseded"]:
-                store.edit_run(row["id"], check_priority=None)
-                return None
-            extra = {"result": Path(os.fsdecode(row["result"]))}
-        else:
-            extra = self._prepare_run(kind, scan, row)
-        job = Job(
-            next(self._numbers),
-            kind,
-            self._sync.source(scan),
-            settings,
-            self._sync.paths.results,
-            json.loads(row["overrides"]),
-            **extra,
-        )
-        crashes = 0 if kind == Kind.DIAGNOSTIC else row["crashes"]
-        shown = kind != Kind.RUN or priority != Priority.NEW or bool(row["glanced"])
-        return Assignment(job, row["id"], scan["id"], priority, settings.engine.hung_after_s * 2**crashes, shown)
-
-    def _prepare_run(self, kind: Kind, scan: Row, run: Row) -> dict[str, Any]:
-        with self._store.transaction():
-            if run["automatic"]:
-                self._sync.adopt(scan["id"])
-            self._sync.review(scan["id"])
-            if kind == Kind.RUN:
-                self._store.start(run["id"])
-        if not run["automatic"]:
-            return {"accept_zeros": True}
-        return {
-            "signature": scan["signature"],
-            "if_changed": bool(self._store.value("SELECT if_changed FROM runs WHERE id = ?", run["id"])),
-            "accept_zeros": run["priority"] <= Priority.ASKED or self.patience_left(run) <= 0,
-        }
-
     def is_stale(self, assignment: Assignment) -> bool:
         """The settings changed while it ran, perhaps to just what it lacked."""
-        return assignment.job.settings is not self._live.settings
+        return assignment.settings_version != self._live.version
 
-    def patience_left(self, run: Row) -> float:
-        """An old scan has had its time already."""
-        since = run["waiting_since"] or time.time()
-        if run["priority"] >= Priority.BACKLOG:
-            signature = self._store.value("SELECT signature FROM scans WHERE id = ?", run["scan_id"])
-            since = min(since, Stamp.parse(signature).touched / 1e9)
+    def patience_left(self, run: RunRow) -> float:
+        """Seconds for which an unfinished file is still waited for. An old scan's count from when it was written."""
+        since = run.waiting_since or time.time()
+        if run.priority >= Priority.BACKLOG and (scan := self._store.scan(run.scan_id)) and scan.stamp:
+            since = min(since, Stamp.parse(scan.stamp).touched / 1e9)
         return since + self._live.settings.watch.patience_s - time.time()
+
+    def _set_interrupted(self, assignment: Assignment, interrupted: bool) -> None:
+        if isinstance(assignment.job, RunJob) and assignment.interrupted != interrupted:
+            assignment.interrupted = interrupted
+            self._store.set_interrupted(assignment.row_id, interrupted)
+
+    def _candidates(self, busy: list[Assignment], idle: bool, may_read: bool, may_write: bool) -> Iterator[Choice]:
+        store = self._store
+        asked = {each.row_id for each in busy if isinstance(each.job, DiagnosticJob)}
+        yield from (Choice(DiagnosticJob, DIAGNOSTIC, row) for row in store.open_diagnostics() if row.id not in asked)
+        if not may_read:
+            return
+        taken = {each.row_id for each in busy if not isinstance(each.job, DiagnosticJob)}
+        # Two automatic runs of one scan at once could each find that it has no result yet.
+        scans = {each.scan_id for each in busy if isinstance(each.job, ImageJob) and each.job.stamp}
+
+        def free(runs: list[RunRow]) -> list[RunRow]:
+            return [run for run in runs if run.id not in taken and not (run.automatic and run.scan_id in scans)]
+
+        queue = free(store.queued(2 * len(busy) + 1))
+        unseen = [run for run in free(store.queued(PREVIEWS, Priority.NEW)) if not run.previewed]
+        for run in unseen:
+            # A run shows its direct image first anyway, so one that can start now without delaying another does.
+            alone = idle and may_write and run.id == queue[0].id and (len(unseen) == 1 or run.method == "ubp")
+            direct = alone and not _is_large(store.scan(run.scan_id))
+            yield Choice(RunJob, run.priority, run) if direct else Choice(PreviewJob, PREVIEW, run)
+        if may_write:
+            checks = [run for run in store.self_checks_due(len(busy) + 1) if run.id not in taken]
+            work = [Choice(RunJob, run.priority, run) for run in queue[:1]]
+            work += [Choice(SelfCheckJob, run.check_priority or Priority.CHORE, run) for run in checks[:1]]
+            yield from sorted(work, key=lambda choice: choice.priority)
+
+    def _assign(self, choice: Choice) -> Assignment | None:
+        """None if it was dealt with here."""
+        (kind, priority, row), store, settings = choice, self._store, self._live.settings
+        if (scan := store.scan(row.scan_id)) is None:
+            store.answer(row.id, "That scan is no longer listed.")
+            return None
+        common: dict[str, Any] = {
+            "number": next(self._numbers),
+            "source": self._sync.source(scan),
+            "settings": settings,
+            "out": self._sync.paths.results,
+            "overrides": row.overrides,
+        }
+        job: Job
+        if isinstance(row, DiagnosticRow):
+            job = DiagnosticJob(**common, diagnostic=row.name, arguments=row.arguments)
+        elif kind is not SelfCheckJob:
+            job = self._image_job(kind, scan, row, common)
+        elif row.is_current and row.result:
+            job = SelfCheckJob(**common, result=row.result)
+        else:
+            store.end_self_check(row.id)
+            return None
+        crashes = row.crashes if isinstance(row, RunRow) else 0
+        unseen = isinstance(row, RunRow) and kind is RunJob and priority == Priority.NEW and not row.previewed
+        silence_limit = settings.engine.hung_after_s * 2**crashes
+        return Assignment(job, row.id, scan.id, priority, silence_limit, self._live.version, shown=not unseen)
+
+    def _image_job(self, kind: type[Job], scan: ScanRow, run: RunRow, common: dict[str, Any]) -> ImageJob:
+        with self._store.transaction():
+            self._sync.refresh(scan.id)
+            if kind is RunJob:
+                self._store.start(run.id, scan.stamp)
+        stamp = scan.stamp if run.automatic else None
+        accept_zeros = run.priority <= Priority.ASKED or not run.automatic or self.patience_left(run) <= 0
+        if kind is RunJob:
+            return RunJob(**common, stamp=stamp, accept_zeros=accept_zeros)
+        return PreviewJob(**common, stamp=stamp, accept_zeros=accept_zeros, identify=run.hidden or not _is_large(scan))
+
+
+def _is_large(scan: ScanRow | None) -> bool:
+    return bool(scan and scan.stamp and Stamp.parse(scan.stamp).size > LARGE_BYTES)
 
 
 def _worker_for(priority: int, workers: Sequence[WorkerProcess]) -> WorkerProcess | None:
@@ -157,5 +145,5 @@ def _worker_for(priority: int, workers: Sequence[WorkerProcess]) -> WorkerProces
 
 
 def _urgency(worker: WorkerProcess) -> int:
-    """Until a new scan's run has shown its direct image, it is as urgent as a glance."""
+    """Until a new scan's run has shown its direct image, it is as urgent as a preview."""
     return min(assignment.priority if assignment.shown else PREVIEW for assignment in worker.assignments)

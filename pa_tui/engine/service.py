@@ -5,7 +5,7 @@ import signal
 import sqlite3
 import threading
 import time
-from contextlib import closing
+from contextlib import closing, suppress
 from logging.handlers import RotatingFileHandler
 from pathlib import Path
 
@@ -16,9 +16,11 @@ from pa_tui.engine.live_settings import LiveSettings
 from pa_tui.engine.lock import Lock, LockedError
 from pa_tui.engine.loop import Engine
 from pa_tui.engine.paths import Paths
+from pa_tui.engine.reconcile import OLD_SCANS
 from pa_tui.engine.store.transitions import Store
-from pa_tui.engine.sync import OLD_SCANS, Sync
+from pa_tui.engine.sync import Sync
 from pa_tui.errors import EngineError
+from pa_tui.results.identity import follow_renamed_folder
 
 log = logging.getLogger(__name__)
 
@@ -74,6 +76,9 @@ class _Service:
     def _run_engine(self, paths: Paths) -> None:
         with closing(_open_store(paths)) as store, closing(ResultsDisk(paths, store)) as disk:
             fresh = not store.get("listed")
+            if fresh and paths.results == Path(f"{paths.folder}-results") and not paths.results.exists():
+                with suppress(OSError):  # it then starts with no results
+                    follow_renamed_folder(paths.folder, paths.results)
             disk.open(required=fresh, at_start=self._engine is None)
             if fresh and (paths.results / OLD_SCANS).exists():
                 self._notice = "The list was rebuilt from the results folder."
@@ -89,7 +94,7 @@ def _open_store(paths: Paths) -> Store:
     paths.make_file(paths.store)
     store = Store(paths.store)
     try:
-        if store.value("PRAGMA quick_check(1)") != "ok":
+        if not store.is_intact():
             raise sqlite3.DatabaseError("it fails its integrity check")
     except BaseException:
         store.close()

@@ -11,7 +11,6 @@ from pa_tui.export.pictures import write_pngs
 from pa_tui.export.volumes import write_mat, write_nifti, write_tiff
 from pa_tui.results import Result, run_files, scan_folder
 from pa_tui.results.folders import run_number
-from pa_tui.results.reader import is_superseded
 
 WRITERS = {"png": write_pngs, "nifti": write_nifti, "tiff": write_tiff, "mat": write_mat}
 IMAGE_FORMATS = tuple(WRITERS)
@@ -63,7 +62,7 @@ def _write_record(run: Result, path: Path) -> None:
         "images": {kind: description(run, kind) for kind in run.kinds},
         "frames": run.frames,
         "wavelengths_nm": run.wavelengths_nm,
-        "superseded": is_superseded(run),
+        "superseded": run.superseded,
         "flags": run.flags,
         "metrics": run.metrics,
         "settings": run.settings,

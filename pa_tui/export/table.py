@@ -4,13 +4,12 @@ import csv
 from collections.abc import Iterable
 from datetime import datetime
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from pa_tui.errors import ResultError
 from pa_tui.export.names import claim
 from pa_tui.export.runs import find_runs
 from pa_tui.results import Result, read_notes
-from pa_tui.results.reader import is_superseded
 from pa_tui.terminal.text import printable
 
 SCORES = [(score, kind) for score in ("cnr", "psnr", "ssim") for kind in ("ubp", "clean")]
@@ -18,6 +17,7 @@ COLUMNS = (
     *("scan", "run", "created", "method", "subset", "detectors", "speed_of_sound"),
     *(f"{score}_{kind}" for score, kind in SCORES),
     *("reference", "seconds", "keeper", "superseded", "rejected", "note", "flags", "source", "result", "error"),
+    "verdict",
 )
 FORMULA_STARTS = "=+-@＝＋－＠"
 
@@ -44,30 +44,23 @@ def _row(path: Path) -> dict[str, Any]:
     row: dict[str, Any] = {"run": path.stem, "result": str(path.absolute())}
     try:
         run = Result(path)
+        metrics = cast(dict[str, Any], run.metrics)
         row |= {
             "scan": run.source.name,
             "created": datetime.fromtimestamp(run.created).astimezone().isoformat(timespec="seconds"),
             "method": run.method,
-            "subset": run.metrics.get("subset"),
-            "detectors": run.metrics.get("detectors"),
             "speed_of_sound": run.settings["signal"]["speed_of_sound"],
             "seconds": run.seconds.get("total"),
             "flags": " | ".join(run.flags),
-            "superseded": int(is_superseded(run)),
+            "superseded": int(run.superseded),
             "source": str(run.source),
-            **_scores(run.metrics),
+            **{name: metrics.get(name) for name in ("subset", "detectors", "reference", "verdict")},
+            **{f"{score}_{kind}": metrics.get(score, {}).get(kind) for score, kind in SCORES},
         }
-        notes = read_notes(path.parent)
+        read_notes(path.parent)  # a result opens beside damaged notes, but the table must say so
     except ResultError as error:
         return row | {"error": str(error)}
-    if not run.metrics.get("psnr"):
-        row |= _scores(run.metrics | notes.self_checks.get(path.name, {}))
-    return row | {"keeper": int(notes.keeper == path.name), "rejected": int(notes.rejected), "note": notes.note}
-
-
-def _scores(metrics: dict[str, Any]) -> dict[str, Any]:
-    scores = {f"{score}_{kind}": (metrics.get(score) or {}).get(kind) for score, kind in SCORES}
-    return scores | {"reference": metrics.get("reference")}
+    return row | {"keeper": int(run.starred), "rejected": int(run.rejected), "note": run.note}
 
 
 def _cell(value: object) -> object:

@@ -56,6 +56,16 @@ class Grid:
         return float(self.steps.min())
 
     @property
+    def edges(self) -> list[float]:
+        """The outer edges, `[x0, x1, y0, y1, z0, z1]`. Both are equal on an axis of one voxel."""
+        halves = [step / 2 * (len(axis) > 1) for axis, step in zip(self.axes, self.steps, strict=True)]
+        return [
+            float(edge)
+            for axis, half in zip(self.axes, halves, strict=True)
+            for edge in (axis[0] - half, axis[-1] + half)
+        ]
+
+    @property
     def is_plane(self) -> bool:
         return min(self.shape) == 1
 

@@ -1,14 +1,16 @@
 """What the pipeline gives a cleaning method, and what it expects back."""
 
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass
-from typing import Any, Protocol
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 
 import numpy as np
 from torch import Tensor
 
 from pa_tui.config import Settings
+from pa_tui.flags import Flag
 from pa_tui.geometry.layout import Layout
+from pa_tui.metrics import Metrics
+from pa_tui.progress import Tick
 
 
 @dataclass(frozen=True)
@@ -22,24 +24,15 @@ class Batch:
     pair: Tensor | None = None  # (2, images, z, y, x), from the subsets that the method asked for
 
 
-class Tick(Protocol):
-    """Call it at least twice a second: it is where long work yields, and it may raise `Cancelled`."""
+@dataclass(frozen=True)
+class Cleaned:
+    """A batch's cleaned images, on the scale of its direct ones. A later batch's metrics replace an earlier one's."""
 
-    def __call__(
-        self,
-        fraction: float,
-        losses: Mapping[str, float] | None = None,
-        preview: Callable[[], Mapping[str, np.ndarray]] | None = None,
-    ) -> None:
-        """`fraction` is of this batch. `losses` adds one step to the named curves.
-
-        `preview` gives the first image's projections as they stand; it is called only when someone is due to see them.
-        """
-
-
-def part_of(tick: Tick, start: float, end: float) -> Tick:
-    """The tick of one part of the work."""
-    return lambda fraction, losses=None, preview=None: tick(start + (end - start) * fraction, losses, preview)
+    volumes: Tensor | None  # (images, z, y, x); None where only the projections were cleaned
+    projections: Mapping[str, Tensor] = field(default_factory=dict)  # in that case: (images, rows, columns) by view
+    metrics: Metrics = field(default_factory=lambda: Metrics())
+    arrays: Mapping[str, np.ndarray] = field(default_factory=dict)  # stored in the result as datasets
+    flags: tuple[Flag, ...] = ()
 
 
 class Cleaner:
@@ -47,21 +40,13 @@ class Cleaner:
 
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
-        self.details: dict[str, Any] = {}  # stored in the result's metrics
-        self.arrays: dict[str, np.ndarray] = {}  # stored in the result as datasets
-        self.flags: list[str] = []  # short warnings, shown beside the image
 
     def subsets(self, detectors: int) -> np.ndarray | None:
         """A (2, detectors) mask, if the next batch should bring the images of those two subsets."""
         return None
 
-    def clean(self, batch: Batch, tick: Tick) -> Tensor:
-        """The cleaned (images, z, y, x), on the direct images' scale."""
+    def clean(self, batch: Batch, tick: Tick) -> Cleaned:
         raise NotImplementedError
-
-    def clean_projections(self, batch: Batch, tick: Tick) -> dict[str, Tensor] | None:
-        """The cleaned (images, rows, columns) by view, if these settings ask for them in place of the volumes."""
-        return None
 
     def self_check_obstacle(self, views: int) -> str | None:
         """Why a score on an array thinned to that many views would say nothing about this method, if so."""

@@ -2,11 +2,11 @@
 
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass
-from typing import Any
 
 import numpy as np
 
 from pa_tui.geometry.grid import Grid
+from pa_tui.metrics import Metrics
 
 Box = tuple[float, float, float, float]
 """First column, last column, first row and last row: the outer edges, in metres."""
@@ -58,12 +58,10 @@ def cnr(image: np.ndarray, direct: np.ndarray, regions: Regions, grid: Grid) -> 
     return float((image[signal][bright].mean(dtype=float) - noise.mean()) / noise.std())
 
 
-def contrast_scores(
-    projections: Mapping[str, Mapping[str, np.ndarray]], regions: Regions, grid: Grid
-) -> dict[str, Any]:
+def contrast_scores(projections: Mapping[str, Mapping[str, np.ndarray]], regions: Regions, grid: Grid) -> Metrics:
     direct = projections["ubp"][regions.view]
     scores = {kind: cnr(views[regions.view], direct, regions, grid) for kind, views in projections.items()}
-    return {"cnr": {"clean": None} | scores, "regions": asdict(regions)}
+    return {"cnr": {"ubp": scores["ubp"], "clean": scores.get("clean")}, "regions": asdict(regions)}
 
 
 def _pixels(box: Box, view: str, grid: Grid) -> tuple[slice, slice]:

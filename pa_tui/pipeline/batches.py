@@ -24,6 +24,10 @@ class Shots:
     places: list[tuple[int, int]]  # (frame, wavelength)
     raw: np.ndarray  # (shots, usable detectors, samples)
     usable: np.ndarray
+    checks: dict[int, FrameCheck]  # by frame
+
+    def only(self, index: int) -> "Shots":
+        return Shots([self.places[index]], self.raw[index : index + 1], self.usable, self.checks)
 
     def filtered(self, acquisition: Acquisition, device: torch.device) -> tuple[Tensor, Layout]:
         layout = acquisition.layout.select(self.usable)
@@ -32,13 +36,17 @@ class Shots:
         ), layout
 
 
+def read_shot(acquisition: Acquisition, frame: int, wavelength: int) -> Shots:
+    return _read(acquisition, frame).only(wavelength)
+
+
 def load_frame(acquisition: Acquisition, frame: int, device: torch.device) -> tuple[Tensor, Layout]:
     """Filtered (wavelengths, detectors, samples) of one frame's usable detectors, and their layout."""
-    return _read(acquisition, frame)[0].filtered(acquisition, device)
+    return _read(acquisition, frame).filtered(acquisition, device)
 
 
-def read_batches(acquisition: Acquisition, checks: list[FrameCheck]) -> Iterator[Shots]:
-    """Every shot once, adding each frame's check to `checks`.
+def read_batches(acquisition: Acquisition) -> Iterator[Shots]:
+    """Every shot once.
 
     The first batch starts with frame 0 and is spread over the scan, since methods that learn do so from it.
     """
@@ -47,21 +55,20 @@ def read_batches(acquisition: Acquisition, checks: list[FrameCheck]) -> Iterator
     spread = np.linspace(0, acquisition.frames - 1, max(1, most // wavelengths)).round().astype(int).tolist()
     held: list[Shots] = []
     for frame in dict.fromkeys([*spread, *range(acquisition.frames)]):
-        shots, check = _read(acquisition, frame)
-        checks.append(check)
+        shots = _read(acquisition, frame)
         if held and not np.array_equal(shots.usable, held[0].usable):
             yield _join(held)
         for wavelength in range(wavelengths):
-            held.append(Shots([shots.places[wavelength]], shots.raw[wavelength : wavelength + 1], shots.usable))
+            held.append(shots.only(wavelength))
             if len(held) == most:
                 yield _join(held)
     if held:
         yield _join(held)
 
 
-def _read(acquisition: Acquisition, frame: int) -> tuple[Shots, FrameCheck]:
+def _read(acquisition: Acquisition, frame: int) -> Shots:
     raw = acquisition.read_frame(frame)
-    check = check_frame(raw)
+    check = check_frame(raw, last=frame == acquisition.frames - 1)
     usable = check.usable
     if not usable.any():
         if acquisition.frames == 1:
@@ -70,12 +77,13 @@ def _read(acquisition: Acquisition, frame: int) -> tuple[Shots, FrameCheck]:
             )
         raw, usable = np.zeros_like(raw), ~usable  # flagged by its check; the other frames are still worth having
     places = [(frame, wavelength) for wavelength in range(len(raw))]
-    return Shots(places, raw if usable.all() else raw[:, usable], usable), check
+    return Shots(places, raw if usable.all() else raw[:, usable], usable, {frame: check})
 
 
 def _join(held: list[Shots]) -> Shots:
     """Empty the list into one batch."""
     raw = held[0].raw if len(held) == 1 else np.concatenate([shots.raw for shots in held])
-    joined = Shots([shots.places[0] for shots in held], raw, held[0].usable)
+    checks = {frame: check for shots in held for frame, check in shots.checks.items()}
+    joined = Shots([shots.places[0] for shots in held], raw, held[0].usable, checks)
     held.clear()
     return joined

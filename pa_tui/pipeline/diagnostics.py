@@ -1,6 +1,6 @@
 """Previews that need a scan's raw data. Each gives a few small arrays, and writes nothing."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 from pathlib import Path
@@ -10,7 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from pa_tui.acquisition import Acquisition, open_scan, signature
+from pa_tui.acquisition import Acquisition, Stamp, open_scan
 from pa_tui.acquisition.checks import check_frame
 from pa_tui.config import Settings, load_settings, settings_for_scan
 from pa_tui.errors import ScanError
@@ -18,7 +18,7 @@ from pa_tui.geometry.grid import VIEWS, Grid
 from pa_tui.geometry.layout import Layout
 from pa_tui.pipeline.batches import load_frame
 from pa_tui.pipeline.device import choose_device
-from pa_tui.progress import Progress, Report, Stage, ignore
+from pa_tui.progress import Progress, Report, Stage, Tick, ignore
 from pa_tui.recon.backproject import backproject, backproject_subsets
 from pa_tui.recon.focus import sampled, search_speed, telling_plane
 
@@ -28,7 +28,6 @@ PLANE_DETECTORS = 2048
 VARIATION_PAIRS = (12, 100)  # of subsets: the fewest, and the paper's number, taken where time allows
 
 Arguments = Mapping[str, Any]
-Tick = Callable[[float], None]
 
 
 def run_diagnostic(
@@ -40,7 +39,7 @@ def run_diagnostic(
     """
     settings = settings_for_scan(settings, source)
     try:
-        state = signature(source)
+        state = Stamp.of(source)
     except OSError as error:
         raise ScanError(f"{source}: {error.strerror}. This view needs the raw scan: put it back.") from None
     scan = _open(source, state, _Same(settings))
@@ -52,7 +51,10 @@ def run_diagnostic(
         raise ScanError(f"{source.name} has no frame {frame + 1} at wavelength {wavelength + 1}. Reprocess the scan.")
     shot = _shot(scan, frame, wavelength, choose_device(settings.device).torch)
     answer = DIAGNOSTICS[name](
-        shot, settings, arguments, lambda fraction: report(Progress(Stage.BACKPROJECT, fraction))
+        shot,
+        settings,
+        arguments,
+        lambda fraction, losses=None, preview=None: report(Progress(Stage.BACKPROJECT, fraction)),
     )
     return {key: np.asarray(value) for key, value in answer.items()}
 

@@ -17,12 +17,14 @@ PREVIEW_SECONDS = 0.7
 class Reporter:
     """Time spent inside `report` is not the run's own: the engine does more urgent work there."""
 
-    def __init__(self, report: Report, live_previews: bool = False) -> None:
+    def __init__(self, report: Report, live_previews: bool = False, read_seconds: float = 0.0) -> None:
+        """`read_seconds` is what the run had spent on reading before this was made."""
         self.losses: dict[str, list[float]] = defaultdict(list)
         self.grid: Grid | None = None
         self._report, self._live_previews = report, live_previews
         self._seconds = dict.fromkeys(("read", "filter", "backproject", "clean", "score", "write"), 0.0)
-        self._origin = self._last_preview = perf_counter()
+        self._seconds["read"] = read_seconds
+        self._origin, self._last_preview = perf_counter() - read_seconds, perf_counter()
         self._stage, self._fraction, self._span = Stage.READ, 0.0, (0.0, 0.0)
 
     @property

@@ -1,9 +1,8 @@
 """The figures that go with a run."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import torch
@@ -13,15 +12,32 @@ from pa_tui.acquisition import open_scan
 from pa_tui.config import Settings
 from pa_tui.errors import ResultError, ScanError
 from pa_tui.geometry.grid import Grid
+from pa_tui.metrics import Metrics, Scores
+from pa_tui.metrics.contrast import Regions, choose_regions, contrast_scores
 from pa_tui.metrics.similarity import psnr, ssim
 from pa_tui.pipeline.batches import load_frame
 from pa_tui.recon.backproject import backproject
-from pa_tui.results import Result
+from pa_tui.results import Result, read_notes
+from pa_tui.results.plan import Plan
+from pa_tui.results.writer import RunWriter
 
 
-def similarity_scores(images: Mapping[str, Tensor], reference: Tensor, label: str) -> dict[str, Any]:
-    def scores(measure: Any) -> dict[str, float | None]:
-        return {"clean": None} | {kind: measure(image, reference) for kind, image in images.items()}
+def score_run(plan: Plan, writer: RunWriter, device: torch.device) -> tuple[Metrics, Regions]:
+    """The figures of the run's first image, and the CNR regions that this image suggests."""
+    grid = writer.grid
+    fresh = choose_regions(writer.first["ubp"][grid.main_view], grid)
+    metrics = contrast_scores(writer.first, writer.settle_regions(read_notes(plan.folder), fresh), grid)
+    if path := plan.settings.metrics.reference:
+        reference = load_reference(path, plan.settings, grid, device)
+        volumes = {kind: torch.from_numpy(volume).to(reference) for kind, volume in writer.first_volumes().items()}
+        metrics |= similarity_scores(volumes, reference, path.name)
+    return metrics, fresh
+
+
+def similarity_scores(images: Mapping[str, Tensor], reference: Tensor, label: str) -> Metrics:
+    def scores(measure: Callable[[Tensor, Tensor], float]) -> Scores:
+        clean = measure(images["clean"], reference) if "clean" in images else None
+        return {"ubp": measure(images["ubp"], reference), "clean": clean}
 
     return {"psnr": scores(psnr), "ssim": scores(ssim), "reference": label}
 

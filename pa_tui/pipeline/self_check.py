@@ -4,12 +4,12 @@ It scores the method, not the image on screen, and its label says so.
 """
 
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from pa_tui.acquisition import fingerprint, open_scan
 from pa_tui.config import Settings, override
+from pa_tui.metrics import Metrics
 from pa_tui.pipeline import imaging
 from pa_tui.pipeline.batches import load_frame
 from pa_tui.pipeline.device import choose_device
@@ -23,19 +23,19 @@ from pa_tui.results import Result, edit_notes
 FEWEST_DETECTORS = 64
 
 
-def self_check(result: Path, report: Report = ignore, device: str | None = None) -> dict[str, Any]:
-    """Score a finished run, and keep the scores in its scan's notes. Empty if the run asks for no self-check."""
+def self_check(result: Path, report: Report = ignore, device: str | None = None) -> Metrics:
+    """Score a finished run, and keep the scores in its scan's notes. Empty if no self-check is due."""
     run = Result(result)
     settings = Settings.model_validate(run.settings | ({"device": device} if device else {}))
-    if not settings.metrics.self_check or settings.metrics.reference:
+    if not run.wants_self_check:
         return {}
     scores = _score(run, settings, Reporter(report))
     with edit_notes(result.parent) as notes:
-        notes.self_checks[result.name] = scores
+        notes.self_checks[result.name] = dict(scores)
     return scores
 
 
-def _score(run: Result, settings: Settings, reporter: Reporter) -> dict[str, Any]:
+def _score(run: Result, settings: Settings, reporter: Reporter) -> Metrics:
     stride = settings.metrics.self_check
     with reporter.stage(Stage.SELF_CHECK, 0.15):
         acquisition = open_scan(run.source, settings)
@@ -60,7 +60,7 @@ def _score(run: Result, settings: Settings, reporter: Reporter) -> dict[str, Any
         label = f"self-check: 1/{stride} of the detectors against all"
         images = {"ubp": batch.direct[0]}
         if cleaner:
-            cleaned = imaging.clean(batch, cleaner, reporter.tick)
+            _, cleaned = imaging.clean(batch, cleaner, reporter.tick)
             if cleaned.volumes is None:
                 reference, images["ubp"] = (
                     project_maxima(each, layout.grid)["xy"] for each in (reference, images["ubp"])

@@ -1,4 +1,4 @@
-"""Where a scan's runs live, and how files get there whole."""
+"""The names of a scan's results folder and of its runs."""
 
 import hashlib
 import os
@@ -8,6 +8,7 @@ from pathlib import Path
 from filelock import FileLock
 
 RUN_NAME = re.compile(r"run-(\d+)-[a-z0-9-]+\.h5")
+SCAN_FOLDER_NAME = re.compile(r".+-[0-9a-f]{10}")
 LOCK_SECONDS = 30
 
 
@@ -16,6 +17,10 @@ def scan_folder(out: Path, source: Path) -> Path:
     source = source.resolve()
     name = re.sub(r"[^\w.-]+", "_", source.stem).lstrip(".-")[:48] or "scan"
     return out / f"{name}-{hashlib.sha256(os.fsencode(source)).hexdigest()[:10]}"
+
+
+def run_name(number: int, method: str) -> str:
+    return f"run-{number:03d}-{method}.h5"
 
 
 def run_number(name: str) -> int:

@@ -1,31 +1,50 @@
-"""What is learnt or decided about a scan after a run's file is sealed."""
+"""What is decided or learnt about a scan after a run's file is sealed: the contents of `notes.json`.
 
-from collections.abc import Iterator
-from contextlib import contextmanager
-from pathlib import Path
+A scanner may write new data under an old name, so one folder can hold runs of several sets of data. Each set has its
+own annotations. Those of the data that the file holds now are at the top level, and the others are under `earlier`.
+"""
+
+import json
+from collections.abc import Mapping
 from typing import Any
 
-from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic import BaseModel, ConfigDict
 
-from pa_tui.errors import ResultError
-from pa_tui.files import publish
+from pa_tui.acquisition import Stamp
 from pa_tui.metrics.contrast import Regions
-from pa_tui.results.folders import folder_lock
 
-FILE_NAME = "notes.json"
+FORMAT_VERSION = 2
 
 
-class Notes(BaseModel):
+class Annotations(BaseModel):
+    """What belongs to one set of data, whatever its file is called."""
+
     model_config = ConfigDict(extra="allow", validate_assignment=True)  # a later release's fields survive an edit
 
-    format_version: int = 1
     note: str = ""
     rejected: bool = False
-    keeper: str | None = None  # a run's file name
+    keeper: str | None = None  # the file name of the starred run
     regions: Regions | None = None
     automatic_regions: tuple[str, Regions] | None = None  # the placement that they were chosen for, and the choice
     speed_of_sound: float | None = None  # accepted for this scan
-    self_checks: dict[str, dict[str, Any]] = {}  # by the run's file name
+
+    @property
+    def given(self) -> dict[str, Any]:
+        """The annotations that differ from their defaults."""
+        fields = Annotations.model_fields
+        return {name: value for name, field in fields.items() if (value := getattr(self, name)) != field.default}
+
+    def update(self, values: Mapping[str, Any]) -> None:
+        for name, value in values.items():
+            setattr(self, name, value)
+
+    def clear(self) -> None:
+        self.update({name: field.default for name, field in Annotations.model_fields.items()})
+
+    def merge(self, other: "Annotations") -> None:
+        """Fill in what is missing here. Two different notes are both kept."""
+        both = f"{other.note} | {self.note}" if self.note and other.note not in self.note else self.note or other.note
+        self.update(other.given | self.given | {"note": both})
 
     def settle_regions(self, placement: str, view: str, fresh: Regions) -> Regions:
         """Keep the scan's regions, unless nobody chose them and corrected settings have since moved the object."""
@@ -35,26 +54,68 @@ class Notes(BaseModel):
         return self.regions
 
 
-def read_notes(folder: Path) -> Notes:
-    path = folder / FILE_NAME
-    try:
-        return Notes.model_validate_json(path.read_bytes())
-    except FileNotFoundError:
-        return Notes()
-    except ValidationError as error:
-        cause = error.errors()[0]["msg"]
-        raise ResultError(f"{path} is damaged ({cause}). Mend it, or move it away to start with empty notes.") from None
+class Notes(Annotations):
+    format_version: int = 1
+    source: str | None = None  # where the scan is now
+    stamp: str | None = None  # of that file, as it was last seen
+    fingerprint: str | None = None  # of the data in it; None until they have been read
+    earlier: dict[str, Annotations] = {}  # by `key`
+    self_checks: dict[str, dict[str, Any]] = {}  # by the run's file name
 
+    @property
+    def key(self) -> str | None:
+        """Names the current data: their fingerprint or, until they have been read, the file's size and date."""
+        return self.fingerprint or (self.stamp and Stamp.parse(self.stamp).size_and_date)
 
-@contextmanager
-def edit_notes(folder: Path) -> Iterator[Notes]:
-    """The scan's notes, saved on leaving if they were changed. Other editors wait meanwhile."""
-    folder.mkdir(parents=True, exist_ok=True)
-    with folder_lock(folder):
-        notes = read_notes(folder)
-        before = notes.model_copy(deep=True)
-        yield notes
-        if notes != before:
-            partial = folder / ".notes.partial"
-            partial.write_text(notes.model_dump_json(indent=2) + "\n", "utf-8")
-            publish(partial, folder / FILE_NAME)
+    def about(self, key: str | None) -> Annotations:
+        return self if key in (None, self.key) else self.earlier.get(key or "", Annotations())
+
+    def annotate(self, key: str | None, values: Mapping[str, Any]) -> None:
+        """Change the annotations of those data (None: the current ones)."""
+        (self if key in (None, self.key) else self.earlier.setdefault(key or "", Annotations())).update(values)
+
+    def is_superseded(self, fingerprint: str | None) -> bool:
+        """Whether a run of those data no longer shows what the file holds."""
+        return fingerprint != self.fingerprint
+
+    def is_rewritten(self, stamp: Stamp) -> bool:
+        return self.stamp is not None and stamp.is_rewritten(Stamp.parse(self.stamp))
+
+    def file_is_changing(self, stamp: Stamp) -> None:
+        """The file is being written. What is noted from now on is about whatever it turns out to hold."""
+        if self.is_rewritten(stamp):
+            self._switch(None, None)
+
+    def file_is(self, stamp: Stamp) -> None:
+        """The file holds still, and has not been read. If it was rewritten, nothing is known of its data."""
+        if self.is_rewritten(stamp):
+            self._switch(stamp, None)
+        elif self.stamp is None:
+            self.stamp = str(stamp._replace(touched=0))  # only `file_holds` records a stamp in full
+
+    def file_holds(self, stamp: Stamp, fingerprint: str) -> None:
+        """The file has been read."""
+        if fingerprint != self.fingerprint:
+            # The same file keeps its annotations when it is first read, or read with corrected settings.
+            untouched = bool(stamp.touched) and self.stamp == str(stamp)
+            same_file = untouched or not (self.fingerprint or self.is_rewritten(stamp))
+            kept = Annotations(**self.given | {"keeper": None}) if same_file else Annotations()
+            if same_file and not self.fingerprint:
+                self.clear()
+            self._switch(stamp, fingerprint)
+            kept.merge(self)
+            self.update(kept.given)
+        self.stamp = str(stamp)
+
+    def _switch(self, stamp: Stamp | None, fingerprint: str | None) -> None:
+        if self.key and self.given:
+            self.earlier[self.key] = Annotations(**self.given)
+        self.clear()
+        self.stamp, self.fingerprint = stamp and str(stamp), fingerprint
+        self.update(self.earlier.pop(self.key or "", Annotations()).given)
+
+    def to_json(self) -> str:
+        """Through the json module, since pydantic cannot write a file name that is not UTF-8."""
+        fields = self.model_dump(mode="json", exclude={"source"})
+        own = {"format_version": max(self.format_version, FORMAT_VERSION), "source": self.source}
+        return json.dumps(fields | own, indent=2) + "\n"

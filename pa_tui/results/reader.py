@@ -3,7 +3,7 @@
 import json
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -11,15 +11,16 @@ import h5py
 import numpy as np
 
 from pa_tui.errors import ResultError
+from pa_tui.flags import MAY_INVENT, Flag
 from pa_tui.geometry.grid import VIEWS, Grid
-from pa_tui.results.folders import run_files
+from pa_tui.metrics import Metrics
 
 FORMAT, FORMAT_VERSION = "pa-tui-result", 1
 KINDS = ("ubp", "clean")
 
 
-class Result:
-    """One finished run. Images are read on request, and the file is not held open.
+class ResultFile:
+    """A run's file, as it was sealed. Images are read on request, and the file is not held open.
 
     `kind` is "ubp" or "clean". A `view` is "xy", "xz" or "yz": its columns, then its rows, both ascending.
     """
@@ -35,13 +36,16 @@ class Result:
             if attrs["format_version"] > FORMAT_VERSION:
                 raise ResultError(f"{self.path} was written by a newer pa-tui. Upgrade pa-tui to open it.")
             details = json.loads(attrs["details"])
-            self.source = Path(details["source"])
+            self.stored_source = Path(details["source"])
             self.settings: dict[str, Any] = json.loads(attrs["settings"])
-            self.metrics: dict[str, Any] = json.loads(attrs["metrics"])
+            self.stored_metrics: Metrics = json.loads(attrs["metrics"])
             self.method: str = self.settings["method"]
             self.created: float = details["created"]
             self.seconds: dict[str, float] = details["seconds"]
-            self.flags: tuple[str, ...] = tuple(details["flags"])
+            self.flags = tuple(
+                map(Flag, details.get("flag_codes") or self._codes_of(details["flags"]), details["flags"])
+            )
+            self.overrides: dict[str, Any] | None = details.get("overrides")  # None: written before they were stored
             self.origins: dict[str, str] = details["origins"]
             self.fingerprint: str = details["fingerprint"]
             self.settings_digest: str = details["settings_digest"]
@@ -68,6 +72,11 @@ class Result:
     def volume(self, kind: str, frame: int = 0, wavelength: int = 0) -> np.ndarray:
         """(z, y, x)."""
         return self._read(kind, (frame, wavelength))
+
+    def _codes_of(self, texts: list[str]) -> list[str]:
+        """Results from before flags had codes began each doubt about a checkpoint with its name."""
+        name = self.stored_metrics.get("checkpoint")
+        return [MAY_INVENT if name and text.startswith(name) else "" for text in texts]
 
     def _read(self, kind: str, where: tuple[Any, ...], view: str = "") -> np.ndarray:
         if kind not in KINDS:
@@ -98,17 +107,3 @@ def _axis(view: str) -> int:
     if view not in VIEWS:
         raise ResultError(f'There is no view "{view}". Ask for one of {", ".join(VIEWS)}.')
     return VIEWS[view]
-
-
-def latest_result(folder: Path) -> Result | None:
-    """A scan's latest run that can be read."""
-    for path in reversed(run_files(folder)):
-        with suppress(ResultError):
-            return Result(path)
-    return None
-
-
-def is_superseded(run: Result) -> bool:
-    """Whether the scan's data were replaced after this run."""
-    latest = latest_result(run.path.parent)
-    return latest is not None and latest.source == run.source and latest.fingerprint != run.fingerprint

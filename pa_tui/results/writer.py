@@ -5,7 +5,8 @@ import io
 import json
 import os
 import shutil
-from collections.abc import Callable, Iterator, Mapping, Sequence
+import time
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
@@ -14,13 +15,18 @@ from typing import Any
 import h5py
 import numpy as np
 
-from pa_tui.acquisition import Acquisition
 from pa_tui.files import partial_file, publish
+from pa_tui.flags import Flag
 from pa_tui.geometry.grid import VIEWS
-from pa_tui.results.folders import run_files, run_number, scan_folder
-from pa_tui.results.notes import Notes, edit_notes
+from pa_tui.metrics import Metrics
+from pa_tui.metrics.contrast import Regions
+from pa_tui.results.folders import run_files, run_name, run_number
+from pa_tui.results.history import edit_notes
+from pa_tui.results.notes import Notes
 from pa_tui.results.picture import projections_picture
+from pa_tui.results.plan import Plan
 from pa_tui.results.reader import FORMAT, FORMAT_VERSION
+from pa_tui.results.settings import describe_settings, placement_digest
 from pa_tui.terminal.text import printable
 
 DESCRIPTIONS = {
@@ -61,7 +67,8 @@ class Sink(io.FileIO):
 
 
 class RunWriter:
-    def __init__(self, file: h5py.File, sink: Sink, acquisition: Acquisition) -> None:
+    def __init__(self, file: h5py.File, sink: Sink, plan: Plan) -> None:
+        self._plan, acquisition = plan, plan.acquisition
         self._file, self._sink = file, sink
         self._partial, self._source = Path(str(sink.name)), acquisition.source.resolve()
         self._stacked = acquisition.stack_z is not None
@@ -101,15 +108,28 @@ class RunWriter:
 
     def seal(
         self,
-        settings: Mapping[str, Any],
-        metrics: Mapping[str, Any],
+        metrics: Metrics,
+        flags: Sequence[Flag],
         details: Mapping[str, Any],
         arrays: Mapping[str, np.ndarray],
         losses: Mapping[str, Sequence[float]],
-        amend_notes: Callable[[Notes], object],
+        regions: Regions,
     ) -> Path:
-        """Close the file and give it the scan's next run number."""
-        file = self._file
+        """Close the file and give it the scan's next run number. `regions` are the ones that this image suggests."""
+        file, plan = self._file, self._plan
+        settings = describe_settings(plan.settings, plan.acquisition)
+        details = {
+            "source": str(self._source),
+            "created": time.time(),
+            "flags": flags,
+            "flag_codes": [flag.code for flag in flags],
+            "origins": dict(plan.acquisition.origins),
+            "fingerprint": plan.fingerprint,
+            "settings_digest": plan.digest,
+            "overrides": plan.overrides,
+            "wavelengths_nm": plan.acquisition.wavelengths_nm,
+            **details,
+        }
         for name, values in {**dict(zip("xyz", self.grid.axes, strict=True)), **arrays}.items():
             file[name] = values
         curves = file.create_group("losses", track_order=True)
@@ -124,7 +144,7 @@ class RunWriter:
             source=str(self._source).encode(errors="backslashreplace").decode(),
             settings=json.dumps(settings),
             metrics=json.dumps(metrics),
-            details=json.dumps({"source": str(self._source), **details}),
+            details=json.dumps(details),
         )
         file.close()
         self._sink.close()
@@ -132,17 +152,23 @@ class RunWriter:
 
         out = self._partial.parent
         picture = projections_picture(self.first, self.grid, settings["method"], printable(self._source.name))
-        folder = scan_folder(out, self._source)
+        folder = plan.folder
         with edit_notes(folder) as notes:
-            amend_notes(notes)
+            self.settle_regions(notes, regions)
         with edit_notes(folder) as notes, partial_file(out) as drawn:
             # The notes may still speak of a run that was deleted; its number is not given out again.
             names = [*(path.name for path in run_files(folder)), *notes.self_checks, notes.keeper or ""]
-            path = folder / f"run-{max(map(run_number, names)) + 1:03d}-{settings['method']}.h5"
+            path = folder / run_name(max(map(run_number, names)) + 1, settings["method"])
             picture.save(drawn, "PNG", compress_level=1)
             drawn.replace(path.with_suffix(".png"))
             publish(self._partial, path)
         return path
+
+    def settle_regions(self, notes: Notes, fresh: Regions) -> Regions:
+        """Make this run's data the current ones in those notes, and give the regions that they are measured in."""
+        notes.source = str(self._source)
+        notes.file_holds(self._plan.stamp, self._plan.fingerprint)
+        return notes.settle_regions(placement_digest(self._plan.settings), self.grid.main_view, fresh)
 
     def _put_projections(self, kind: str, place: tuple[int, int], projections: Mapping[str, np.ndarray]) -> None:
         if place == (0, 0):
@@ -168,7 +194,7 @@ class RunWriter:
 
 
 @contextmanager
-def new_run(out: Path, acquisition: Acquisition) -> Iterator[RunWriter]:
+def new_run(plan: Plan) -> Iterator[RunWriter]:
     """A writer that leaves nothing behind unless it is sealed."""
-    with partial_file(out) as partial, Sink(partial, "w+") as sink, h5py.File(sink, "w") as file:
-        yield RunWriter(file, sink, acquisition)
+    with partial_file(plan.folder.parent) as partial, Sink(partial, "w+") as sink, h5py.File(sink, "w") as file:
+        yield RunWriter(file, sink, plan)

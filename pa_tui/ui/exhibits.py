@@ -8,6 +8,7 @@ from rich.text import Text
 from pa_tui.engine.model import RunSummary, ScanSummary, State
 from pa_tui.errors import ResultError
 from pa_tui.geometry.grid import VIEWS
+from pa_tui.methods.registry import METHODS
 from pa_tui.ui import words
 from pa_tui.ui.panels.image import Exhibit
 from pa_tui.ui.panels.status import checkpoint_flags
@@ -87,7 +88,7 @@ def drawing(picture: Picture, white: float, viewing: Viewing) -> Drawing:
 
 def method_name(run: RunSummary) -> str:
     subset, detectors = words.run_subset(run), run.metrics.get("detectors")
-    name = words.METHOD_NAMES.get(run.method, run.method)
+    name = METHODS[run.method].title if run.method in METHODS else run.method
     return f"{name} {subset}/{detectors}" if subset and detectors else f"{name} {subset}".strip()
 
 

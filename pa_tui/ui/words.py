@@ -3,26 +3,20 @@
 import json
 import shlex
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, cast
 
 from rich.cells import cell_len
 from rich.text import Text
 
 from pa_tui.config import parse_assignments
 from pa_tui.engine.model import RunSummary, State, Status
+from pa_tui.methods.registry import METHODS, SUBSET_METHODS
 from pa_tui.results.folders import run_number
 from pa_tui.terminal.text import printable
-from pa_tui.ui.state.desk import SUBSET_METHODS
 from pa_tui.ui.state.recipes import SPEED
 from pa_tui.ui.theme import BAD, BUSY, GOOD, KEY, MUTED, WARNING
 
-METHOD_NAMES = {"ubp": "UBP", "zs-a2a": "ZS-A2A", "pat-adn": "PAT-ADN", "peel": "Peel"}
-METHOD_ADVICE = {
-    "zs-a2a": "Learns the artifacts from this scan alone. The safe choice.",
-    "peel": "Also brings back faint vessels that streaks bury. Slower.",
-    "pat-adn": "A network trained for one array. On another it can invent anatomy.",
-    "ubp": "The direct image, with no cleaning.",
-}
+METHOD_ADVICE = {name: method.advice for name, method in METHODS.items()}
 STAGES = {
     "read": "reading",
     "filter": "filtering",
@@ -93,7 +87,7 @@ def size(count: int) -> str:
 
 
 def score(run: RunSummary, metric: str, kind: str) -> float | None:
-    return (run.metrics.get(metric) or {}).get(kind)
+    return (cast(dict[str, Any], run.metrics).get(metric) or {}).get(kind)
 
 
 def final_score(run: RunSummary, metric: str) -> float | None:

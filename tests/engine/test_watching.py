@@ -11,7 +11,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from pa_tui.acquisition import find_scans, zeros
+from pa_tui.acquisition import checks, find_scans
 from pa_tui.acquisition.discovery import Stamp
 from pa_tui.config import Settings, load_settings
 from pa_tui.engine.configuration import Configuration
@@ -120,14 +120,14 @@ def test_a_bare_mount_point_at_the_start_is_an_outage_and_takes_no_results(tmp_p
 @pytest.mark.parametrize("written", [0.01, 0.5, 0.9, 0.96])
 def test_zeros_are_noticed_in_either_storage_order(order, written):
     traces = np.random.default_rng(0).standard_normal((16, 512)).copy(order)
-    assert not zeros.is_cut_off(traces)
+    assert not checks.is_cut_off(traces)
     traces.ravel("K")[int(written * traces.size) :] = 0
-    assert zeros.is_cut_off(traces)
+    assert checks.is_cut_off(traces)
 
 
 def test_a_noiseless_simulation_that_falls_silent_is_not_cut_off():
     time = np.arange(512) - np.linspace(100, 200, 16)[:, None]
-    assert not zeros.is_cut_off(np.where(np.abs(time) < 10, -time, 0))
+    assert not checks.is_cut_off(np.where(np.abs(time) < 10, -time, 0))
 
 
 def test_a_configuration_is_taken_up_only_once_it_is_whole(tmp_path, monkeypatch):

@@ -3,6 +3,7 @@
 import csv
 import re
 import struct
+import traceback
 import weakref
 import zipfile
 import zlib
@@ -161,7 +162,14 @@ def reading(path: Path, damage: tuple[type[Exception], ...] = DAMAGE) -> Iterato
     except PermissionError:
         raise ScanError(f"{path.name}: permission denied. Make it readable to this account.") from None
     except damage as error:
+        if isinstance(error, TypeError) and not _raised_by_h5py_or_numpy(error):
+            raise  # a mistake in a reader, which copying the file again would not mend
         cause = f"{'truncated' if 'truncated' in str(error) else 'damaged or unfinished'} ({error})"
         if sizes := re.search(r"\beof = (\d+).*stored_eof = (\d+)", str(error)):  # HDF5's wording
             cause = f"truncated: {int(sizes[1]):,} of {int(sizes[2]):,} bytes"
         raise IncompleteScanError(f"{path.name}: {cause}. Wait for it, or copy it again.") from error
+
+
+def _raised_by_h5py_or_numpy(error: Exception) -> bool:
+    *_, (frame, _) = traceback.walk_tb(error.__traceback__)
+    return frame.f_globals.get("__name__", "").partition(".")[0] in ("h5py", "numpy")

@@ -10,6 +10,7 @@ from pa_tui.acquisition.containers import hdf5
 from pa_tui.acquisition.limits import check_limit
 from pa_tui.acquisition.model import Recording
 from pa_tui.errors import IncompleteScanError, ScanError
+from pa_tui.flags import Flag
 
 AXES = ("detector", "time", "wavelength", "frame")
 
@@ -46,7 +47,9 @@ def read(path: Path, file: h5py.File) -> Recording:
         fov=hdf5.numbers(file, "meta_data_device/general/field_of_view"),
         wavelengths_nm=wavelengths,
         energy=_by_pulse(energy, dict(zip(axes, data.shape, strict=True))) if axes else None,
-        flags=["the file's device poses are not applied"] if poses is not None and poses.any() else [],
+        flags=[Flag("poses_ignored", "the file's device poses are not applied")]
+        if poses is not None and poses.any()
+        else [],
     )
 
 

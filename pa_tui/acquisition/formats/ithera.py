@@ -11,6 +11,7 @@ from pa_tui.acquisition.frames import ORDER
 from pa_tui.acquisition.limits import check_limit
 from pa_tui.acquisition.model import MSOT_BAND, Recording
 from pa_tui.errors import IncompleteScanError, ScanError
+from pa_tui.flags import Flag
 
 # Speed of sound in water, m/s, as a polynomial in degrees Celsius
 WATER = np.polynomial.Polynomial([1402.385, 5.038813, -5.799136e-2, 3.287156e-4, -1.398845e-6, 2.78786e-9])
@@ -54,7 +55,9 @@ def read(folder: Path) -> Recording:
         z=each_pulse("Z-POS")[:, 0] * 1e-3,
         filter="hilbert",
         band=MSOT_BAND,
-        flags=[f"interrupted sweep: kept {frames} whole frame{'s' * (frames > 1)}"] if interrupted else [],
+        flags=[Flag("interrupted", f"interrupted sweep: kept {frames} whole frame{'s' * (frames > 1)}")]
+        if interrupted
+        else [],
     )
 
 

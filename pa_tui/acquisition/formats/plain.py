@@ -14,6 +14,7 @@ from pa_tui.acquisition.limits import PLAUSIBLE
 from pa_tui.acquisition.model import Recording
 from pa_tui.config import Settings
 from pa_tui.errors import IncompleteScanError, ScanError
+from pa_tui.flags import Flag
 
 OADAT_RAW = re.compile(r"(sc|ms|vc|linear)(,\w+?)?_raw(_w(?P<nm>\d+))?")
 
@@ -49,10 +50,10 @@ def _read_text(path: Path) -> Recording:
     (table, header), flags = read_table(path), []
     if table.shape[1] > 1 and is_ruler(table[1:, 0]):
         table, header = table[:, 1:], header[1:]
-        flags.append("the first column rises evenly, so it is taken for labels")
+        flags.append(Flag("table_labels", "the first column rises evenly, so it is taken for labels"))
     if len(table) > 1 and is_ruler(table[0]):
         table = table[1:]
-        flags.append("the first row rises evenly, so it is taken for a header")
+        flags.append(Flag("table_header", "the first row rises evenly, so it is taken for a header"))
     numbered = [match for name in header if (match := re.fullmatch(r"(\D+)(\d{1,9})", name.strip()))]
     if len(numbered) == len(header) and len({match[1] for match in numbered}) == 1:
         if len(header) != table.shape[1]:
@@ -62,7 +63,7 @@ def _read_text(path: Path) -> Recording:
         order = np.argsort([int(match[2]) for match in numbered], kind="stable")
         if (np.diff(order) < 0).any():
             table = table[:, order]
-            flags.append("the columns were put in the order of their numbered names")
+            flags.append(Flag("table_order", "the columns were put in the order of their numbered names"))
     return Recording("text", Stored.in_memory(table), flags=flags)
 
 

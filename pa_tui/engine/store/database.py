@@ -110,6 +110,19 @@ MIGRATIONS = (
         UNIQUE (viewer, name) ON CONFLICT REPLACE
     );
     """,
+    # Which data a scan holds is now in its notes. That leaves scans.fingerprint, scans.notes_version and
+    # runs.if_changed unused, and SQLite cannot drop a column before 3.35. The table "probes" holds the diagnostics.
+    """
+    ALTER TABLE scans RENAME COLUMN signature TO stamp;
+    ALTER TABLE scans ADD COLUMN folder BLOB;
+    ALTER TABLE scans ADD COLUMN verdict TEXT;
+    UPDATE scans SET unsaved_notes = '[{"values": ' || unsaved_notes || '}]' WHERE unsaved_notes IS NOT NULL;
+    ALTER TABLE runs RENAME COLUMN signature TO stamp;
+    ALTER TABLE runs RENAME COLUMN glanced TO previewed;
+    ALTER TABLE runs ADD COLUMN starred INTEGER NOT NULL DEFAULT 0;
+    ALTER TABLE runs ADD COLUMN turn INTEGER NOT NULL DEFAULT 0;
+    CREATE INDEX runs_by_data ON runs (fingerprint)
+    """,
 )
 SCHEMA_VERSION = len(MIGRATIONS)
 
@@ -152,6 +165,13 @@ class Database:
             return not os.path.samestat(self._identity, self.path.stat())
         except FileNotFoundError:
             return True
+
+    def is_intact(self) -> bool:
+        return self.value("PRAGMA quick_check(1)") == "ok"
+
+    def outside_writes(self) -> int:
+        """A number that changes whenever another connection has written."""
+        return self.value("PRAGMA data_version")
 
     def close(self) -> None:
         self._connection.close()

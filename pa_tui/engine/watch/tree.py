@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from pa_tui.acquisition import is_scan, is_temporary
-from pa_tui.acquisition.discovery import SKIPPED_FOLDERS, Stamp
+from pa_tui.acquisition.discovery import SKIPPED_FOLDERS, Stamp, is_second_name
 from pa_tui.config import Settings
 
 
@@ -29,7 +29,7 @@ class Tree:
         self.scans: dict[str, Stamp] = {}
         self.folders = {"": _Folder(root)}
         self.unreadable: dict[str, str] = {}
-        self.heartbeat = time.monotonic()  # stands still while a share hangs
+        self.active = time.monotonic()  # stands still while a share hangs
         self._prefix = os.path.join(root, "")  # noqa: PTH118
         self._settings = settings
         self._skip = skip
@@ -39,7 +39,7 @@ class Tree:
         """Take in the folder's new and lost entries. Raises OSError only for the root."""
         if (folder := self.folders.get(name)) is None:
             return
-        began = self.heartbeat = time.monotonic()
+        began = self.active = time.monotonic()
         cpu = time.thread_time()
         try:
             modified = os.stat(self._prefix + name).st_mtime_ns  # noqa: PTH116
@@ -71,7 +71,7 @@ class Tree:
     def look(self, name: str) -> None:
         if name not in self.scans:
             return
-        self.heartbeat = time.monotonic()
+        self.active = time.monotonic()
         try:
             stamp = Stamp.of(self._prefix + name)
         except OSError:
@@ -128,7 +128,7 @@ class Tree:
     def _discover(self, name: str) -> None:
         """An entry that cannot be examined is left out, so that the next listing tries it again."""
         parent, _, entry = name.rpartition("/")
-        self.heartbeat = time.monotonic()
+        self.active = time.monotonic()
         try:
             if not is_temporary(entry):
                 self._classify(name, self.folders[parent].real, entry)
@@ -141,7 +141,7 @@ class Tree:
         found, target = path.lstat(), None
         if stat.S_ISLNK(found.st_mode):
             found, target = path.stat(), path.resolve()
-            if self._is_reached_already(target):
+            if is_second_name(path, self.root) or self._is_reached_already(target):
                 return
         is_folder = stat.S_ISDIR(found.st_mode)
         if is_folder and (target or parent / entry) in self._skip:
@@ -154,9 +154,6 @@ class Tree:
             self.list_folder(name)
 
     def _is_reached_already(self, target: Path) -> bool:
-        """A link such as `latest` must not make a second scan of the same file, or a loop."""
-        if self.root.is_relative_to(target) or target.is_relative_to(self.root):
-            return True
         return target.is_dir() and any(folder.real == target for folder in self.folders.values())
 
     def _unreadable(self, name: str, error: OSError) -> None:

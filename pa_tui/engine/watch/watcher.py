@@ -33,7 +33,8 @@ class Listing:
 @dataclass(frozen=True)
 class Arriving:
     name: str
-    note: str = ""
+    stamp: Stamp
+    remark: str = ""
 
 
 @dataclass(frozen=True)
@@ -59,13 +60,18 @@ class _Unsettled:
 
 class Watcher(threading.Thread):
     def __init__(
-        self, paths: Paths, settings: Settings, post: Callable[["Watcher", FolderEvent], None], mount: str
+        self,
+        paths: Paths,
+        settings: Settings,
+        post: Callable[["Watcher", FolderEvent], None],
+        mount: str,
+        on_poll: Callable[[], None],
     ) -> None:
         """`mount` is where the folder's disk or share was mounted when it was last listed."""
         super().__init__(daemon=True)
         self.settings = settings
         self._paths = paths
-        self._post = post
+        self._post, self._on_poll = post, on_poll
         self._problem: str | None = None
         self._wake = threading.Event()
         self._closed = False
@@ -76,7 +82,7 @@ class Watcher(threading.Thread):
         self._root: os.stat_result | None = None
         self._mount = mount
         self._had_scans = False
-        self._heartbeat = time.monotonic()
+        self._active = time.monotonic()
         self._unsettled: dict[str, _Unsettled] = {}
         self._recent_scans: deque[str] = deque(maxlen=RECENT_SCANS)
         self._recent_folders: deque[str] = deque(maxlen=RECENT_FOLDERS)
@@ -84,10 +90,8 @@ class Watcher(threading.Thread):
 
     @property
     def problem(self) -> str | None:
-        heartbeat = max(self._heartbeat, tree.heartbeat if (tree := self._tree) else 0)
-        return (
-            f"{self._paths.folder} does not answer." if time.monotonic() - heartbeat > HUNG_AFTER_S else self._problem
-        )
+        active = max(self._active, tree.active if (tree := self._tree) else 0)
+        return f"{self._paths.folder} does not answer." if time.monotonic() - active > HUNG_AFTER_S else self._problem
 
     @property
     def notice(self) -> str | None:
@@ -111,11 +115,12 @@ class Watcher(threading.Thread):
                 if time.monotonic() >= next_poll:
                     next_poll = time.monotonic() + self.settings.watch.poll_s
                     self._poll()
+                    self._on_poll()
                 if self._tree:
                     self._follow_up(self._tree)
             except OSError as error:
                 self._lose(f"{self._paths.folder} cannot be read: {error.strerror or error}.")
-            self._heartbeat = time.monotonic()
+            self._active = time.monotonic()
             time.sleep(STEP_S)  # gathers a burst of events
             if not self._unsettled:
                 self._wake.wait(min(next_poll - time.monotonic(), 1))
@@ -196,7 +201,7 @@ class Watcher(threading.Thread):
             self._unsettled[name] = _Unsettled(time.monotonic(), polled=True)
             _remember(self._recent_scans, name)
             _remember(self._recent_folders, name.rpartition("/")[0])
-            self._post(self, Arriving(name))
+            self._post(self, Arriving(name, stamp))
 
     def _follow_up(self, tree: Tree) -> None:
         for name in self._events.take() if self._events else ():
@@ -211,7 +216,7 @@ class Watcher(threading.Thread):
         for name, scan in list(self._unsettled.items()):
             if name in self._recent_scans or self._is_due(tree, name, scan):
                 tree.look(name)
-            if self._is_due(tree, name, scan) and not self._is_open(name, scan) and tree.confirm(name):
+            if self._is_due(tree, name, scan) and not self._is_open(tree, name, scan) and tree.confirm(name):
                 del self._unsettled[name]
                 self._post(self, Settled(name, tree.scans[name]))
 
@@ -222,12 +227,12 @@ class Watcher(threading.Thread):
         needed = watch.folder_settle_s if stamp.is_folder else watch.settle_s + watch.poll_s * scan.polled
         return time.monotonic() - scan.changed >= needed
 
-    def _is_open(self, name: str, scan: _Unsettled) -> bool:
+    def _is_open(self, tree: Tree, name: str, scan: _Unsettled) -> bool:
         patient = time.monotonic() - scan.changed < self.settings.watch.patience_s
         is_open = bool(patient and self._events and self._events.is_being_written(name))
         if is_open and not scan.open:
             scan.open = True
-            self._post(self, Arriving(name, "still open for writing"))
+            self._post(self, Arriving(name, tree.scans[name], "still open for writing"))
         return is_open
 
 

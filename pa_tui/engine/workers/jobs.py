@@ -4,63 +4,74 @@ import traceback
 from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
-from pathlib import Path
 
-from pa_tui import results
-from pa_tui.acquisition import fingerprint, open_scan, zeros
-from pa_tui.acquisition.discovery import Stamp
+from pa_tui.acquisition import Stamp, open_scan
+from pa_tui.acquisition.checks import blank_tail
+from pa_tui.config import Settings
 from pa_tui.engine.disk import LOCK, lack_of_room_in
 from pa_tui.engine.store.blobs import pack
-from pa_tui.engine.workers.messages import Ended, Job, Kind, NewData, News, Outcome
+from pa_tui.engine.workers.messages import (
+    DiagnosticJob,
+    Ended,
+    ImageJob,
+    Job,
+    NewData,
+    News,
+    Outcome,
+    PreviewJob,
+    RunJob,
+    SelfCheckJob,
+)
 from pa_tui.errors import Cancelled, IncompleteScanError, PaTuiError, ScanError
-from pa_tui.pipeline import diagnostics
-from pa_tui.pipeline.run import process
+from pa_tui.pipeline.diagnostics import run_diagnostic
+from pa_tui.pipeline.run import make_run, preview
 from pa_tui.pipeline.self_check import self_check
 from pa_tui.progress import Progress, Report, Stage
-from pa_tui.results.reader import latest_result
+from pa_tui.results import scan_folder
+from pa_tui.results.plan import expected_settings, plan_run
 
 _usual_tails: deque[tuple[int, int]] = deque(maxlen=8)
 """Zeros that were waited for in vain. A scanner that pads every scan alike costs that wait once."""
 
 
-class _Seen(Exception):
-    """A glance has what it came for."""
-
-
 def do(job: Job, device: str, report: Report, send: Callable[[News], None]) -> Ended:
-    if job.result:
+    settings = job.settings.model_copy(update={"device": device})
+    if isinstance(job, SelfCheckJob):
         self_check(job.result, _guarded(job, report), device)
         return Ended(job.number, Outcome.DONE)
-    base = job.settings.model_copy(update={"device": device})
-    settings = results.resolve_settings(base, job.source, job.out, job.overrides)
-    if job.kind == Kind.DIAGNOSTIC:
-        arrays = diagnostics.run_diagnostic(job.diagnostic, job.source, settings, job.arguments, report)
+    if isinstance(job, DiagnosticJob):
+        settings = expected_settings(job.source, settings, job.out, job.overrides)
+        arrays = run_diagnostic(job.diagnostic, job.source, settings, job.arguments, report)
         return Ended(job.number, Outcome.DONE, arrays=pack(arrays))
+    assert isinstance(job, ImageJob)
+    return _image(job, settings, report, send)
 
+
+def _image(job: ImageJob, settings: Settings, report: Report, send: Callable[[News], None]) -> Ended:
     if _has_changed(job):
         raise IncompleteScanError("changed or gone")
-    acquisition = open_scan(job.source, settings, weigh=False)
-    tail = zeros.blank_tail(acquisition)
-    if tail and job.accept_zeros and job.signature:
+    plan = None
+    if isinstance(job, RunJob):
+        plan = plan_run(job.source, settings, job.out, job.overrides)
+    elif isinstance(job, PreviewJob) and job.identify:
+        with suppress(OSError):  # direct images still show while the results disk is full
+            plan = plan_run(job.source, settings, job.out, job.overrides)
+    if plan and job.stamp:
+        if str(plan.stamp) != job.stamp:
+            raise IncompleteScanError("changed or gone")
+        if plan.results():
+            return Ended(job.number, Outcome.UNCHANGED)
+        send(NewData(job.number))
+
+    settings = plan.settings if plan else expected_settings(job.source, settings, job.out, job.overrides)
+    acquisition = plan.acquisition if plan else open_scan(job.source, settings)
+    tail = blank_tail(acquisition)
+    if tail and job.accept_zeros and job.stamp:
         _usual_tails.append(tail)
     wait = tail is not None and not job.accept_zeros and tail not in _usual_tails
-    if job.if_changed:
-        data = fingerprint(acquisition)
-        latest = latest_result(results.scan_folder(job.out, job.source))
-        if latest and data == latest.fingerprint:
-            return Ended(job.number, Outcome.UNCHANGED)
-        if not wait:
-            send(NewData(job.number, data))
-            if job.kind == Kind.RUN:
-                _forget_judgements(results.scan_folder(job.out, job.source))
-    del acquisition
-
-    if job.kind == Kind.RUN and not wait:
-        flags = [zeros.FLAG] if tail else []
-        run = process(job.source, base, job.out, _guarded(job, report), overrides=job.overrides, flags=flags)
-        return Ended(job.number, Outcome.DONE, result=run.path)
-    with suppress(_Seen):
-        process(job.source, base, job.out, _until_preview(report), overrides=job.overrides | {"method": "ubp"})
+    if plan and isinstance(job, RunJob) and not wait:
+        return Ended(job.number, Outcome.DONE, result=make_run(plan, _guarded(job, report)).path)
+    preview(acquisition, settings, report)
     if wait:
         return Ended(job.number, Outcome.ENDS_IN_ZEROS, "ends in zeros: waiting in case it is still being written")
     return Ended(job.number, Outcome.DONE)
@@ -86,12 +97,9 @@ def explain(job: Job, error: Exception) -> Ended:
 
 
 def _guarded(job: Job, report: Report) -> Report:
-    """Adds the checks that only the engine needs."""
+    """Stops the job if the results folder is unmounted."""
 
     def checked(progress: Progress) -> None:
-        # The pipeline notices changes from when it opens the scan, which is after it was looked at here.
-        if progress.preview and progress.preview.kind == "ubp" and _has_changed(job):
-            raise IncompleteScanError("changed or gone")
         # What is written to a bare mount point vanishes under the disk when that returns.
         if progress.stage in (Stage.WRITE, Stage.SELF_CHECK) and not (job.out / LOCK).exists():
             raise OSError(f"{job.out} went away")
@@ -100,29 +108,14 @@ def _guarded(job: Job, report: Report) -> Report:
     return checked
 
 
-def _until_preview(report: Report) -> Report:
-    def stopping(progress: Progress) -> None:
-        report(progress)
-        if progress.preview:
-            raise _Seen
-
-    return stopping
-
-
 def _has_changed(job: Job) -> bool:
     try:
         stamp = str(Stamp.of(job.source))
     except OSError as error:
         return not isinstance(error, PermissionError)
-    return job.signature not in (None, stamp)
-
-
-def _forget_judgements(folder: Path) -> None:
-    """A rescan under the same name must not arrive rejected, or be measured where the last one had its vessels."""
-    with results.edit_notes(folder) as notes:
-        notes.rejected, notes.regions = False, None
+    return isinstance(job, ImageJob) and job.stamp not in (None, stamp)
 
 
 def _is_only_this_scans(error: OSError, job: Job) -> bool:
     """One scan's folder that belongs to someone else must not hold up every other scan."""
-    return isinstance(error, PermissionError) and str(results.scan_folder(job.out, job.source)) in str(error)
+    return isinstance(error, PermissionError) and str(scan_folder(job.out, job.source)) in str(error)

@@ -30,7 +30,7 @@ import torch
 from pa_tui.config import Settings
 from pa_tui.engine.store.blobs import pack_preview
 from pa_tui.engine.workers import jobs
-from pa_tui.engine.workers.messages import Advanced, Cancel, Heartbeat, Job, Kind, News, Ready
+from pa_tui.engine.workers.messages import Advanced, CancelJob, Heartbeat, ImageJob, Job, News, Ready
 from pa_tui.errors import Cancelled, PaTuiError
 from pa_tui.pipeline.run import warm_up
 from pa_tui.progress import Progress
@@ -96,7 +96,7 @@ class Worker:
             except (EOFError, OSError):
                 os._exit(0)
             with self._arrived:
-                if isinstance(message, Cancel):
+                if isinstance(message, CancelJob):
                     self._cancelled.add(message.job)
                 else:
                     self._waiting.append(message)
@@ -122,7 +122,7 @@ class Worker:
         if progress.preview or time.monotonic() - meter.sent > REPORT_S:
             meter.sent = time.monotonic()
             self._heartbeat(job.number)
-            if job.kind in (Kind.RUN, Kind.PREVIEW):
+            if isinstance(job, ImageJob):
                 self._send(meter.advance(job.number, progress))
         while self._waiting and job.number not in self._cancelled:
             paused = time.monotonic()

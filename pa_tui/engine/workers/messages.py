@@ -1,40 +1,59 @@
 """What the engine and its workers say to each other."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from enum import Enum, auto
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
 from pa_tui.config import Settings
 
 
-class Kind(Enum):
-    DIAGNOSTIC = auto()
-    PREVIEW = auto()  # a run as far as its direct image, which writes nothing
-    RUN = auto()
-    SELF_CHECK = auto()
-
-
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Job:
     """A worker begins it at once, setting aside whatever it was doing."""
 
+    name: ClassVar[str]  # in the log
     number: int
-    kind: Kind
     source: Path
     settings: Settings
     out: Path
-    overrides: dict[str, Any] = field(default_factory=dict)
-    signature: str | None = None  # the scan must still have it
-    if_changed: bool = False  # do nothing if the latest result is of the same data
-    accept_zeros: bool = False
-    result: Path | None = None  # to self-check
-    diagnostic: str = ""
-    arguments: dict[str, Any] = field(default_factory=dict)
+    overrides: dict[str, Any]
+
+
+@dataclass(frozen=True, kw_only=True)
+class DiagnosticJob(Job):
+    name = "diagnostic"
+    diagnostic: str
+    arguments: dict[str, Any]
+
+
+@dataclass(frozen=True, kw_only=True)
+class ImageJob(Job):
+    # An automatic run has the stamp that the file must still have, and is dropped if its data have a result.
+    stamp: str | None
+    accept_zeros: bool
+
+
+@dataclass(frozen=True, kw_only=True)
+class PreviewJob(ImageJob):
+    """A run as far as its first direct image."""
+
+    name = "preview"
+    identify: bool  # whether to read all of the file first, to see whether its data are new
+
+
+class RunJob(ImageJob):
+    name = "run"
+
+
+@dataclass(frozen=True, kw_only=True)
+class SelfCheckJob(Job):
+    name = "self-check"
+    result: Path
 
 
 @dataclass(frozen=True)
-class Cancel:
+class CancelJob:
     job: int
 
 
@@ -64,13 +83,14 @@ class Advanced:
 
 @dataclass(frozen=True)
 class NewData:
+    """The data in an automatic run's file have no result yet."""
+
     job: int
-    fingerprint: str
 
 
 class Outcome(Enum):
     DONE = auto()
-    UNCHANGED = auto()
+    UNCHANGED = auto()  # its data already have a result
     CANCELLED = auto()
     SCAN_CHANGED = auto()  # the scan changed or vanished meanwhile
     INCOMPLETE = auto()

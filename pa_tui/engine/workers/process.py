@@ -15,7 +15,7 @@ from typing import Self
 
 from pa_tui.config import Settings
 from pa_tui.engine.model import WorkerStatus
-from pa_tui.engine.workers.messages import Cancel, Exited, Heartbeat, Job, Kind, News, Ready
+from pa_tui.engine.workers.messages import CancelJob, Exited, Heartbeat, Job, News, Ready, RunJob
 from pa_tui.terminal.text import printable
 
 log = logging.getLogger(__name__)
@@ -33,6 +33,7 @@ class Assignment:
     scan_id: int
     priority: int
     silence_limit: float
+    settings_version: int
     shown: bool = False  # its direct image is on screen
     interrupted: bool = False
     cancelled: float | None = None
@@ -93,7 +94,7 @@ class WorkerProcess:
     def cancel(self, assignment: Assignment) -> None:
         if assignment.cancelled is None:
             assignment.cancelled = time.monotonic()
-            self._send(Cancel(assignment.job.number))
+            self._send(CancelJob(assignment.job.number))
 
     def assignment(self, number: int | None) -> Assignment | None:
         return next((assignment for assignment in self.assignments if assignment.job.number == number), None)
@@ -111,7 +112,7 @@ class WorkerProcess:
         now = time.monotonic()
         assignment = self.current or next(iter(self.assignments), None)
         limit = assignment.silence_limit if assignment else START_LIMIT_S
-        cancelled = assignment.cancelled if assignment and assignment.job.kind == Kind.RUN else None
+        cancelled = assignment.cancelled if assignment and isinstance(assignment.job, RunJob) else None
         if cancelled and now - max(cancelled, self._current_since) > CANCEL_GRACE_S:
             self.kill("did not stop when cancelled", blameless=True)
         elif (assignment or not self.ready) and now - self._last_message > limit:

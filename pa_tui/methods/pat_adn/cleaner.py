@@ -4,16 +4,17 @@ from functools import lru_cache
 from pathlib import Path
 
 import torch
-from torch import Tensor
 
-from pa_tui.acquisition import signature
+from pa_tui.acquisition import Stamp
 from pa_tui.config import Settings
+from pa_tui.flags import MAY_INVENT, Flag
 from pa_tui.geometry.grid import VIEWS
-from pa_tui.methods.base import Batch, Cleaner, Tick
+from pa_tui.methods.base import Batch, Cleaned, Cleaner
 from pa_tui.methods.pat_adn.card import Card, Purpose
 from pa_tui.methods.pat_adn.catalog import find_checkpoint, is_ours, read_card
 from pa_tui.methods.pat_adn.checkpoint import load_checkpoint
 from pa_tui.methods.pat_adn.inference import Runner, clean_images
+from pa_tui.progress import Tick
 from pa_tui.recon.memory import piece
 
 # Pixels times width in one pass. The CPU is fastest when a layer fits its cache; a GPU needs about 2 GB for this.
@@ -26,9 +27,8 @@ class PatAdn(Cleaner):
         super().__init__(settings)
         self.path = find_checkpoint(settings)
 
-    def clean(self, batch: Batch, tick: Tick) -> Tensor:
-        runner, card = _load(self.path, signature(self.path), batch.direct.device)
-        self._vet(card, Purpose.of(batch.layout, batch.filter))
+    def clean(self, batch: Batch, tick: Tick) -> Cleaned:
+        runner, card = _load(self.path, Stamp.of(self.path), batch.direct.device)
         axis = 1 + VIEWS[batch.layout.grid.main_view]
         planes = batch.direct.movedim(axis, 1)
         slices = planes.flatten(0, 1)
@@ -37,7 +37,11 @@ class PatAdn(Cleaner):
         for first in range(0, len(slices), count):
             cleaned[first : first + count] = clean_images(runner, slices[first : first + count])
             tick(min(1.0, (first + count) / len(slices)))
-        return cleaned.unflatten(0, planes.shape[:2]).movedim(1, axis).contiguous()
+        return Cleaned(
+            cleaned.unflatten(0, planes.shape[:2]).movedim(1, axis).contiguous(),
+            metrics={"checkpoint": self.path.stem, "checkpoint_path": str(self.path), "trained_for": str(card)},
+            flags=self._doubts(card, Purpose.of(batch.layout, batch.filter)),
+        )
 
     def self_check_obstacle(self, views: int) -> str | None:
         trained = read_card(self.path).trained_for.views if is_ours(self.path) else None
@@ -45,9 +49,8 @@ class PatAdn(Cleaner):
             return "the checkpoint does not record its views"
         return None if trained == views else f"the checkpoint is for {trained} views, and the check has {views}"
 
-    def _vet(self, card: Card, scan: Purpose) -> None:
+    def _doubts(self, card: Card, scan: Purpose) -> tuple[Flag, ...]:
         name = self.path.stem
-        self.details |= {"checkpoint": name, "checkpoint_path": str(self.path), "trained_for": str(card)}
         flags = []
         if differences := card.trained_for.differences(scan):
             flags.append(f"{name} was trained for {' and '.join(differences)}: {RISK}")
@@ -55,11 +58,11 @@ class PatAdn(Cleaner):
             flags.append(f"{name} does not record the views it was trained for: {RISK}")
         if card.validation and card.validation.harms:
             flags.append(f"{name} scored below the direct image in its own validation")
-        self.flags += [flag for flag in flags if flag not in self.flags]
+        return tuple(Flag(MAY_INVENT, text) for text in flags)
 
 
 @lru_cache(maxsize=2)
-def _load(path: Path, version: tuple[int, ...], device: torch.device) -> tuple[Runner, Card]:
+def _load(path: Path, stamp: Stamp, device: torch.device) -> tuple[Runner, Card]:
     """A worker keeps its network until the file changes."""
     remover, card = load_checkpoint(path)
     return Runner(remover, device), card

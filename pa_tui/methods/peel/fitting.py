@@ -9,10 +9,10 @@ from functools import partial
 import torch
 from torch import Tensor
 
-from pa_tui.methods.base import Tick
 from pa_tui.methods.peel.arrays import Arrays, Pause
 from pa_tui.methods.peel.model import Model, Sources
 from pa_tui.methods.peel.solver import ratio
+from pa_tui.progress import Tick
 
 ROUND_STEPS, FINAL_STEPS = 10, 14  # of the solver
 PATIENCE, PROGRESS = 2, 0.02  # stop after that many rounds in which the held-out error fell by less than that share

@@ -11,11 +11,12 @@ from torch import Tensor
 from pa_tui.config import Settings
 from pa_tui.errors import MethodError
 from pa_tui.geometry.grid import VIEWS, Grid
-from pa_tui.methods.base import Batch, Cleaner, Tick, part_of
+from pa_tui.methods.base import Batch, Cleaned, Cleaner
 from pa_tui.methods.zs_a2a.network import Predictor, pad, slices_at_once
 from pa_tui.methods.zs_a2a.patches import Patches, clean_brightest
 from pa_tui.methods.zs_a2a.strength import moderate, restore_clear_structure
 from pa_tui.methods.zs_a2a.training import RECIPES, train
+from pa_tui.progress import Tick, part_of
 from pa_tui.recon.projections import project_maxima
 
 SCALE = 6  # standard deviations of an image that the network sees as 1
@@ -28,6 +29,7 @@ class ZsA2a(Cleaner):
         chosen = settings.zs_a2a.model_dump(include={"steps", "learning_rate"}, exclude_none=True)
         self._recipe = replace(RECIPES[settings.zs_a2a.recipe], **chosen)
         self._networks: dict[str, Predictor] = {}  # for "slices", or for each projection
+        self._subsets = np.zeros((2, 0), bool)
 
     def subsets(self, detectors: int) -> np.ndarray | None:
         if self._networks:
@@ -42,21 +44,28 @@ class ZsA2a(Cleaner):
         masks = np.zeros((2, detectors), bool)
         while np.array_equal(*masks):
             masks = np.stack([rng.permutation(detectors) < size for _ in range(2)])
-        self.details |= {"subset": size, "detectors": detectors}
-        self.arrays["subsets"] = masks
+        self._subsets = masks
         return masks
 
-    def clean(self, batch: Batch, tick: Tick) -> Tensor:
+    def clean(self, batch: Batch, tick: Tick) -> Cleaned:
+        if self.settings.zs_a2a.target == "volume" or batch.layout.grid.is_plane:
+            cleaned = Cleaned(self._clean_volumes(batch, tick))
+        else:
+            cleaned = Cleaned(None, self._clean_projections(batch, tick))
+        masks = self._subsets
+        return replace(
+            cleaned, metrics={"subset": int(masks[0].sum()), "detectors": masks.shape[1]}, arrays={"subsets": masks}
+        )
+
+    def _clean_volumes(self, batch: Batch, tick: Tick) -> Tensor:
         grid = batch.layout.grid
         thinnest = int(np.argmin(grid.shape)) - 3
         pair = None if batch.pair is None else batch.pair.movedim(thinnest, -3)
         preview = partial(_preview, grid, thinnest)
         return self._clean("slices", batch.direct.movedim(thinnest, -3), pair, tick, preview).movedim(-3, thinnest)
 
-    def clean_projections(self, batch: Batch, tick: Tick) -> dict[str, Tensor] | None:
+    def _clean_projections(self, batch: Batch, tick: Tick) -> dict[str, Tensor]:
         grid = batch.layout.grid
-        if self.settings.zs_a2a.target == "volume" or grid.is_plane:
-            return None
         direct = project_maxima(batch.direct, grid)
         pairs = {} if batch.pair is None else project_maxima(batch.pair, grid)
         cleaned = {}
@@ -95,7 +104,7 @@ class ZsA2a(Cleaner):
                 tick(first / len(slices))
         subset = self.settings.zs_a2a.subset
         for image, original in zip(cleaned.view(direct.shape), direct, strict=True):
-            moderate(image, original, subset if subset < 1 else subset / self.details["detectors"])
+            moderate(image, original, subset if subset < 1 else subset / self._subsets.shape[1])
         return cleaned.view(direct.shape)
 
     def _clean_each_slice(self, slices: Tensor, pairs: Tensor, tick: Tick) -> Tensor:

@@ -4,11 +4,12 @@ import math
 import time
 from functools import partial
 
+from pa_tui.methods.registry import SUBSET_METHODS
 from pa_tui.ui import words
 from pa_tui.ui.dialogs import readers
 from pa_tui.ui.dialogs.base import Offer, Picker, Reader
 from pa_tui.ui.screens.base import DeskScreen
-from pa_tui.ui.state.desk import SUBSET_METHODS, NotNow
+from pa_tui.ui.state.desk import NotNow
 
 SUBSET_STEPS = 20  # of 5% each
 METHOD_OFFERS = [Offer(method, advice) for method, advice in words.METHOD_ADVICE.items()]
@@ -80,7 +81,7 @@ def star(screen: DeskScreen) -> str:
     run = desk.need_result()
     if run.superseded and not run.starred:
         raise NotNow("The scan's data has changed since this run, so it cannot be the keeper.")
-    desk.client.star(run.scan_id, None if run.starred else run.result)
+    desk.client.star(run.scan_id, run.result, not run.starred)
     return "This scan has no keeper now." if run.starred else f"Run {words.run_label(run)} is the keeper."
 
 

@@ -4,15 +4,16 @@ import shlex
 from dataclasses import replace
 from typing import Any
 
-from pa_tui.config import METHODS, override, parse_assignments
+from pa_tui.config import override, parse_assignments
 from pa_tui.config.keys import flatten
 from pa_tui.engine.model import ScanSummary
 from pa_tui.errors import SettingsError
 from pa_tui.methods.pat_adn.catalog import find_checkpoint
+from pa_tui.methods.registry import METHODS, SUBSET_METHODS
 from pa_tui.methods.zs_a2a.settings import parse_subsets
 from pa_tui.ui import words
 from pa_tui.ui.dialogs.base import Field, Form
-from pa_tui.ui.state.desk import SUBSET_METHODS, Desk
+from pa_tui.ui.state.desk import Desk
 
 THIS, MARKED, FUTURE = "this scan", "the marked scans", "all from now on"
 SWEEP = "50% 65% 78% 90%"
@@ -43,7 +44,7 @@ def settings_form(desk: Desk, scan: ScanSummary | None) -> Form:
     headings[FUTURE] = f"Run settings for {f'{scan.name} and all later' if scan else 'all'} scans"
     fields = {
         "subset": Field("Subset size", words.subset_text(desk.next_subset), advice=SUBSET_ADVICE),
-        "method": Field("Method", desk.next_method, METHODS, words.METHOD_ADVICE),
+        "method": Field("Method", desk.next_method, list(METHODS), words.METHOD_ADVICE),
         **{key: replace(field, value=str(current.get(key) or "")) for key, field in PLAIN_FIELDS.items()},
         "other": Field("Other settings", f"{words.assignments(others)} ".lstrip(), advice=OTHER_ADVICE, appends=True),
         "scope": Field("Apply to", choices=list(headings), advice=f'"{FUTURE}" covers this scan and every later one.'),

@@ -9,6 +9,7 @@ from rich.text import Text
 from textual.timer import Timer
 
 from pa_tui.engine.model import RunSummary, State
+from pa_tui.methods.registry import METHODS
 from pa_tui.terminal.plots import plot
 from pa_tui.terminal.text import printable
 from pa_tui.ui import words
@@ -61,7 +62,7 @@ class LossPanel(Panel):
         self.remark = "log scale, by step" if losses else ""
         if not losses or not self._may_plot or self._settling:
             self._plotted = ()
-            untrained = run and run.method in ("ubp", "pat-adn")
+            untrained = run and run.method in METHODS and not METHODS[run.method].has_losses
             reason = " This method does not train here." if untrained else " Curves come with training."
             return [] if losses else [Text(reason, MUTED)]
         ascii_only = self.desk.viewing.ascii_only

@@ -8,10 +8,11 @@ from rich.text import Text
 from textual import events
 
 from pa_tui.engine.model import RunSummary, ScanSummary, State
+from pa_tui.methods.registry import SUBSET_METHODS
 from pa_tui.terminal.text import printable
 from pa_tui.ui import words
 from pa_tui.ui.panels.base import Panel
-from pa_tui.ui.state.desk import SUBSET_METHODS, Desk
+from pa_tui.ui.state.desk import Desk
 from pa_tui.ui.theme import ACCENT, BUSY, CURSOR, KEY, MUTED, WARNING
 
 

@@ -6,6 +6,7 @@ from rich.console import Console
 from rich.text import Text
 
 from pa_tui.engine.model import RunSummary, Status
+from pa_tui.flags import MAY_INVENT
 from pa_tui.terminal.text import printable
 from pa_tui.ui import words
 from pa_tui.ui.state.desk import Desk
@@ -96,8 +97,7 @@ def caption(desk: Desk, console: Console, width: int, height: int) -> list[Text]
 
 
 def checkpoint_flags(run: RunSummary) -> list[str]:
-    name = run.metrics.get("checkpoint")
-    return [flag for flag in run.flags if name and flag.startswith(name)]
+    return [flag for flag in run.flags if flag.code == MAY_INVENT]
 
 
 def facts(images: RunImages) -> list[Text]:

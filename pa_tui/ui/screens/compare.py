@@ -8,6 +8,7 @@ from rich.text import Text
 from textual.app import ComposeResult
 
 from pa_tui.engine.model import RunSummary, State
+from pa_tui.methods.registry import SUBSET_METHODS
 from pa_tui.terminal.plots import plot
 from pa_tui.ui import exhibits, words
 from pa_tui.ui.commands import queue, runs, seeing
@@ -17,7 +18,7 @@ from pa_tui.ui.panels.base import Column, Panel, Row
 from pa_tui.ui.panels.image import Exhibit, ImagePanel
 from pa_tui.ui.panels.lists import RowsPanel
 from pa_tui.ui.screens.base import DeskScreen
-from pa_tui.ui.state.desk import SUBSET_METHODS, Desk
+from pa_tui.ui.state.desk import Desk
 from pa_tui.ui.theme import ACCENT, BUSY, MUTED, WARNING
 
 FIGURES = {"cnr": "CNR", "psnr": "PSNR* dB", "ssim": "SSIM*", "time": "Time s"}

@@ -14,7 +14,6 @@ from pa_tui.ui.state.scans import ScanList
 from pa_tui.ui.state.viewing import Layer, Viewing
 
 OPEN_RUNS = 4
-SUBSET_METHODS = ("zs-a2a", "peel")
 
 
 class NotNow(PaTuiError):

@@ -9,20 +9,15 @@ from pa_tui.config.keys import flatten
 from pa_tui.engine.model import RunSummary
 from pa_tui.errors import ResultError
 from pa_tui.results import Result
-from pa_tui.results.settings import METHOD_KEYS, SCAN_KEYS
+from pa_tui.results.settings import shaping_keys
 
 SPEED, SUBSET = "signal.speed_of_sound", "zs_a2a.subset"
 
 
 def shaping(settings: Mapping[str, Any]) -> dict[str, Any]:
     """By dotted key, without those of other methods."""
-    used: dict[str, Any] = SCAN_KEYS | METHOD_KEYS.get(settings["method"], {})
-    found = {}
-    for key, value in flatten(settings):
-        table, _, name = key.partition(".")
-        if used.get(table) is True or name in used.get(table, ()):
-            found[key] = value
-    return found
+    used = shaping_keys(settings["method"])
+    return {key: value for key, value in flatten(settings) if key in used or key.partition(".")[0] in used}
 
 
 def differences(runs: Sequence[RunSummary]) -> dict[int, dict[str, Any]]:

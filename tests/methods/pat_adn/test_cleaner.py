@@ -80,17 +80,17 @@ def test_a_volume_is_cleaned_slice_by_slice_and_empty_slices_stay_empty(adn, mon
     monkeypatch.setitem(cleaner.PASS_VALUES, "cpu", 3 * 8 * 18 * 21)
     direct, fractions = noise(2, 4, 18, 21), []
     direct[0, 1], direct[1, 2] = 0, -direct[1, 2].abs()
-    clean = adn.clean(batch_of(direct), fractions.append)
+    clean = adn.clean(batch_of(direct), fractions.append).volumes
     assert fractions == [3 / 8, 6 / 8, 1]
     assert clean.amax((2, 3)).gt(0).tolist() == [[True, False, True, True], [True, True, False, True]]
-    alone = adn.clean(batch_of(direct[1:, 3:]), fractions.append)
+    alone = adn.clean(batch_of(direct[1:, 3:]), fractions.append).volumes
     torch.testing.assert_close(clean[1:, 3:], alone, atol=1e-3, rtol=0)
 
 
 def test_an_upright_plane_is_cleaned_face_on(adn):
     flat = noise(1, 1, 20, 24)
-    upright = adn.clean(batch_of(flat.transpose(1, 2)), lambda fraction: None)
-    torch.testing.assert_close(upright.transpose(1, 2), adn.clean(batch_of(flat), lambda fraction: None))
+    upright = adn.clean(batch_of(flat.transpose(1, 2)), lambda fraction: None).volumes
+    torch.testing.assert_close(upright.transpose(1, 2), adn.clean(batch_of(flat), lambda fraction: None).volumes)
 
 
 @pytest.mark.parametrize(
@@ -104,10 +104,9 @@ def test_an_upright_plane_is_cleaned_face_on(adn):
         ({"spacing": 2e-4}, "0.1 mm pixels, not 0.2"),
     ],
 )
-def test_a_scan_unlike_the_training_is_flagged_once(adn, scan, flag):
-    for _ in range(2):
-        adn.clean(batch_of(noise(1, 1, 8, 8), **scan), lambda fraction: None)
-    assert [flag in each for each in adn.flags] == ([True] if flag else [])
+def test_a_scan_unlike_the_training_is_flagged(adn, scan, flag):
+    flags = adn.clean(batch_of(noise(1, 1, 8, 8), **scan), lambda fraction: None).flags
+    assert [(each.code, flag in each) for each in flags] == ([("may_invent", True)] if flag else [])
 
 
 def test_the_self_check_needs_the_trained_number_of_views(adn):

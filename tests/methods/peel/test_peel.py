@@ -48,7 +48,7 @@ def clean(traces, layout, method="peel", **zs_a2a):
             curves[name].append(value)
 
     batch = imaging.reconstruct(traces.view(-1, *traces.shape[-2:]), layout, "ubp", cleaner, lambda _: None)
-    images = imaging.clean(batch, cleaner, tick)
+    cleaner, images = imaging.clean(batch, cleaner, tick)
     assert 0 <= min(fractions) <= max(fractions) <= 1
     return images.projections if images.volumes is None else images.volumes.squeeze(0), cleaner, curves
 
@@ -86,8 +86,8 @@ def test_faint_vessels_rise_out_of_the_streaks(monkeypatch):
     assert gain_db(direct, peeled, reference) > 10
     assert 0.8 < peeled[faint].mean() / reference[faint].mean() < 1.2
     assert 0.95 < peeled[bright].mean() / reference[bright].mean() < 1.05
-    assert cleaner.details["explained"] == pytest.approx(1 - min(curves["held-out"]))
-    assert cleaner.details["explained"] > 0.8 and len(curves["fit"]) == len(curves["held-out"]) > 2
+    assert cleaner.metrics["explained"] == pytest.approx(1 - min(curves["held-out"]))
+    assert cleaner.metrics["explained"] > 0.8 and len(curves["fit"]) == len(curves["held-out"]) > 2
     assert not cleaner.flags
 
 
@@ -98,8 +98,8 @@ def test_pure_noise_gives_exactly_what_zs_a2a_gives(volume):
     traces = filter_traces(noise, layout, "ubp", (5e5, 5e6))
     peeled, cleaner, curves = clean(traces, layout)
     assert torch.equal(peeled, clean(traces, layout, "zs-a2a")[0])
-    assert cleaner.details["explained"] == 0 and len(curves["fit"]) < 6
-    assert cleaner.flags == ["not peeled where the model predicted nothing"]
+    assert cleaner.metrics["explained"] == 0 and len(curves["fit"]) < 6
+    assert cleaner.flags == ("not peeled where the model predicted nothing",)
 
 
 FAULTS = {
@@ -140,7 +140,7 @@ def test_each_frame_has_its_own_model_and_scale():
 def test_too_few_detectors_are_left_to_zs_a2a():
     peeled, cleaner, _ = clean(*ring(6))
     assert torch.equal(peeled, clean(*ring(6), "zs-a2a")[0])
-    assert cleaner.flags == ["not peeled: it takes 8 detectors"] and "explained" not in cleaner.details
+    assert cleaner.flags == ("not peeled: it takes 8 detectors",) and "explained" not in cleaner.metrics
 
 
 @pytest.mark.parametrize("delay", [-1e-3, 1e-3])
