@@ -1,9 +1,19 @@
-"""Small networks spend their GPU time launching kernels; a CUDA graph launches them all at once."""
+"""Small networks spend their time on a GPU launching kernels; a CUDA graph launches them all at once."""
 
+import gc
 from collections.abc import Callable
+from weakref import WeakValueDictionary
 
 import torch
 from torch import Tensor
+
+POOLED_STREAMS = 32  # torch hands out this many on each GPU, and then the same ones again
+_stream_owners: WeakValueDictionary[tuple[torch.device, int], "Repeated"] = WeakValueDictionary()
+
+
+def has_bfloat16(device: torch.device) -> bool:
+    """Below sm_80 (T4, RTX 20xx) torch emulates it, and convolves one image at a time."""
+    return device.type == "cuda" and torch.cuda.get_device_capability(device)[0] >= 8
 
 
 class Repeated:
@@ -15,7 +25,7 @@ class Repeated:
 
     def __init__(self, work: Callable[[], Tensor], device: torch.device, warm_up: int = 3) -> None:
         self._work, self._warm_up = work, warm_up
-        self._stream = torch.cuda.Stream(device) if device.type == "cuda" else None
+        self._stream = self._claim_stream(device) if device.type == "cuda" else None
         self._captured: tuple[torch.cuda.CUDAGraph, Tensor] | None = None
 
     def __call__(self) -> Tensor:
@@ -29,9 +39,28 @@ class Repeated:
                     output = self._work()
                 torch.cuda.current_stream().wait_stream(self._stream)
                 return output
-            if self._captured is None:
-                graph = torch.cuda.CUDAGraph()
-                with torch.cuda.graph(graph, stream=self._stream, capture_error_mode="thread_local"):
-                    self._captured = graph, self._work()
-            self._captured[0].replay()
-            return self._captured[1]
+            graph, output = self._captured = self._captured or self._capture(self._stream)
+            graph.replay()
+            return output
+
+    def _claim_stream(self, device: torch.device) -> torch.cuda.Stream | None:
+        """A stream that no other graph has; with none free, the work runs as it is.
+
+        A graph that is destroyed frees its stream's cuBLAS workspace, even if another still uses it (pytorch#193402).
+        """
+        for _ in range(POOLED_STREAMS):
+            stream = torch.cuda.Stream(device)
+            if _stream_owners.setdefault((stream.device, stream.cuda_stream), self) is self:
+                return stream
+        return None
+
+    def _capture(self, stream: torch.cuda.Stream) -> tuple[torch.cuda.CUDAGraph, Tensor]:
+        graph, collecting = torch.cuda.CUDAGraph(), gc.isenabled()
+        gc.disable()  # collecting an old graph in the middle of a capture would spoil it
+        try:
+            # The outer context restores the stream when a capture fails, which torch's own does not.
+            with torch.cuda.stream(stream), torch.cuda.graph(graph, stream=stream, capture_error_mode="thread_local"):
+                return graph, self._work()
+        finally:
+            if collecting:
+                gc.enable()

@@ -1,15 +1,31 @@
-"""Which processor does the work."""
+"""Which processor does the work, and what happens when a GPU fails at it: the work is done again on the CPU."""
 
-from dataclasses import dataclass
-from functools import cache
-from pathlib import Path
+import gc
+import time
+import traceback
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext, suppress
+from contextvars import ContextVar
+from dataclasses import dataclass, field, replace
+from typing import TypeVar
 
-import numpy as np
 import torch
 
-from pa_tui.geometry.grid import Grid
-from pa_tui.geometry.layout import Layout
-from pa_tui.recon.backproject import backproject
+from pa_tui.errors import Cancelled, MethodError, PaTuiError
+from pa_tui.flags import Flag
+from pa_tui.gpu import GpuHealth, describe_error, failure_flag, has_driver
+from pa_tui.pipeline.requirements import check_requirements
+from pa_tui.pipeline.startup_check import check_gpu
+from pa_tui.recon.memory import pieces_divided_by
+
+T = TypeVar("T")
+
+CPU = torch.device("cpu")
+SMALLER_PIECES = 16
+CALLERS_OWN = "Raised by the progress callback."  # the note on an error that says nothing about the GPU
+IN_SMALLER_PIECES = Flag("gpu_memory", "GPU memory ran short: done in smaller pieces")
+OUT_OF_MEMORY = Flag("gpu_memory", "GPU memory ran out: done on the CPU")
 
 
 @dataclass(frozen=True)
@@ -17,37 +33,140 @@ class Device:
     torch: torch.device
     label: str
     notice: str | None = None  # why a GPU that was wanted, or is there, goes unused
+    flags: tuple[Flag, ...] = ()  # for each image that is made on it
 
 
-@cache
+@dataclass
+class GpuState:
+    """What this process knows of one GPU."""
+
+    health: GpuHealth = field(default_factory=GpuHealth)
+    checked: bool = False  # it passed the start-up check, and has not been set aside since
+    failed_here: bool = False  # the engine and `process` then replace this process
+    poisoned: bool = False  # after some errors, every CUDA call fails until the process ends
+
+    def record_failure(self, cause: str, *, set_aside: bool = False) -> None:
+        self.health, self.failed_here = self.health.after_failure(cause, set_aside=set_aside), True
+        self.checked &= not self.health.is_set_aside
+
+
+_states: defaultdict[torch.device, GpuState] = defaultdict(GpuState)
+_working_on: ContextVar[torch.device] = ContextVar("working_on", default=CPU)
+
+
+def gpu_state(name: str) -> GpuState:
+    """That of the GPU which this value of the setting `device` means."""
+    return _states[_named(name)]
+
+
 def choose_device(name: str) -> Device:
-    """The named GPU if the back-projection kernel runs on it, else the CPU."""
-    if name == "cpu" or (name == "auto" and not _has_nvidia_driver()):
+    """The named GPU if it passes the start-up check and is not set aside, else the CPU."""
+    if name == "cpu" or (name == "auto" and not has_driver() and not torch.cuda.is_available()):
         return _cpu()
+    gpu, state = _named(name), gpu_state(name)
     if not torch.cuda.is_available():
-        cause = "torch finds no usable GPU" if torch.version.cuda else "this is a CPU build of torch"
-        return _cpu(f"Working on the CPU: {cause}.")
-    gpu = torch.device("cuda", torch.device("cuda" if name == "auto" else name).index or 0)
+        return _cpu(f"Working on the CPU. {_unmet_requirement()}")
+    if gpu.index >= (count := torch.cuda.device_count()):
+        return _cpu(f"Working on the CPU. There is no {gpu}: the last GPU of this machine is cuda:{count - 1}.")
+    if not (state.checked or state.poisoned or state.health.is_set_aside):
+        try:
+            with _working(gpu):
+                check_gpu(gpu)
+            state.checked = True
+        except Exception as error:  # Triton passes on whatever its compiler, linker and driver raise
+            state.record_failure(_unmet_requirement() or describe_error(error), set_aside=True)
+    if state.poisoned:
+        outlook = "this process cannot use it again: restart Python"
+    elif not state.checked:
+        outlook = f"is set aside until {time.strftime('%H:%M', time.localtime(state.health.retry_at))}"
+    else:
+        return Device(gpu, torch.cuda.get_device_name(gpu))
+    cause = state.health.cause
+    return _cpu(f"Working on the CPU: {gpu} failed, and {outlook}. {cause}", failure_flag(cause))
+
+
+def run_on_device(name: str, work: Callable[[Device], T]) -> T:
+    """Call `work` with the named device. If a GPU fails at it, call it again with a device whose flags say why."""
+    device = choose_device(name)
+    if device.torch == CPU:
+        return _run(work, device)
+    state, cause = gpu_state(name), None
+    for divisor, flags in ((1, ()), (SMALLER_PIECES, (IN_SMALLER_PIECES,))):
+        try:
+            with pieces_divided_by(divisor):
+                return _run(work, replace(device, flags=flags))
+        except torch.OutOfMemoryError:
+            pass
+        except Exception as error:
+            if not _may_be_the_gpus(error):
+                raise
+            cause = describe_error(error)
+        release_memory()  # only now, since the error's traceback held the tensors
+        if cause:
+            break
+    else:
+        return _run(work, _cpu(None, OUT_OF_MEMORY))
+
+    if not state.poisoned and not _responds(device.torch):
+        state.poisoned = True
+        state.record_failure(cause)
+    result = _run(work, _cpu(None, failure_flag(cause)))
+    if not state.poisoned:  # only now is it clear that the scan was not at fault
+        state.record_failure(cause)
+    return result
+
+
+def wait_for_device() -> None:
+    """Return once the device of the work in hand has done all that it was given."""
+    if (device := _working_on.get()) != CPU:
+        torch.cuda.synchronize(device)
+
+
+def release_memory() -> None:
+    gc.collect()
+    with suppress(RuntimeError):  # a poisoned process can free nothing
+        torch.cuda.empty_cache()
+
+
+def _run(work: Callable[[Device], T], device: Device) -> T:
+    with _working(device.torch):
+        return work(device)
+
+
+@contextmanager
+def _working(device: torch.device) -> Iterator[None]:
+    token = _working_on.set(device)
     try:
-        run_small_backprojection(gpu)
-    except Exception as error:  # Triton passes on whatever its compiler, linker and driver raise
-        cause = str(error).strip().partition("\n")[0] or type(error).__name__
-        return _cpu(f"Working on the CPU: the kernel failed on {gpu}: {cause}")
-    return Device(gpu, torch.cuda.get_device_name(gpu))
+        with nullcontext() if device == CPU else torch.cuda.device(device):
+            yield
+    finally:
+        _working_on.reset(token)
 
 
-def run_small_backprojection(device: torch.device) -> None:
-    """Compile or load the kernel, and wait for its answer."""
-    positions = np.array([[0.0, 0.0, 0.05], [0.0, 0.0, 0.002]])
-    layout = Layout(positions, -positions, 40e6, 1500.0, 0.0, Grid.from_fov([-8e-4, 8e-4] * 3, 1e-4))
-    image = backproject(torch.ones(2, 2048, device=device), layout).cpu()
-    if not torch.allclose(image, torch.ones(()), atol=1e-3):
-        raise RuntimeError("it gave a wrong image")
+def _may_be_the_gpus(error: Exception) -> bool:
+    """Its libraries raise errors of every type, and its wrong numbers can make a training diverge."""
+    if CALLERS_OWN in getattr(error, "__notes__", ()):
+        return False
+    if isinstance(error, OSError):  # Triton writes what it compiles to disk
+        return any("/triton/" in frame.filename for frame in traceback.extract_tb(error.__traceback__))
+    return isinstance(error, MethodError) or not isinstance(error, PaTuiError | Cancelled | MemoryError)
 
 
-def _has_nvidia_driver() -> bool:
-    return torch.cuda.is_available() or Path("/dev/nvidiactl").exists()
+def _responds(gpu: torch.device) -> bool:
+    try:
+        torch.cuda.synchronize(gpu)
+    except RuntimeError:
+        return False
+    return True
 
 
-def _cpu(notice: str | None = None) -> Device:
-    return Device(torch.device("cpu"), f"CPU x{torch.get_num_threads()}", notice)
+def _unmet_requirement() -> str | None:
+    return next((check.detail for check in check_requirements() if not check.ok), None)
+
+
+def _named(name: str) -> torch.device:
+    return CPU if name == "cpu" else torch.device("cuda", int(name.partition(":")[2] or 0))
+
+
+def _cpu(notice: str | None = None, *flags: Flag) -> Device:
+    return Device(CPU, f"CPU x{torch.get_num_threads()}", notice, flags)

@@ -6,9 +6,9 @@ from contextlib import contextmanager
 from time import perf_counter
 
 import numpy as np
-import torch
 
 from pa_tui.geometry.grid import Grid
+from pa_tui.pipeline.device import CALLERS_OWN, wait_for_device
 from pa_tui.progress import Preview, Progress, Report, Stage
 
 PREVIEW_SECONDS = 0.7
@@ -38,8 +38,7 @@ class Reporter:
         self.tick(0)
         start = self._now()
         yield
-        if torch.cuda.is_initialized():
-            torch.cuda.synchronize()
+        wait_for_device()
         self._seconds[stage] = self._seconds.get(stage, 0.0) + self._now() - start
         self._fraction = self._span[1]
 
@@ -65,7 +64,11 @@ class Reporter:
 
     def _send(self, progress: Progress) -> None:
         start = perf_counter()
-        self._report(progress)
+        try:
+            self._report(progress)
+        except Exception as error:
+            error.add_note(CALLERS_OWN)
+            raise
         self._origin += perf_counter() - start
         if progress.preview:
             self._last_preview = perf_counter()

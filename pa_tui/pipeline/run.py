@@ -1,8 +1,8 @@
 """One scan to one result: read, filter, back-project, clean, score, write. Every interface's runs are made here."""
 
-import gc
-from collections.abc import Mapping, Sequence
-from contextlib import ExitStack, nullcontext
+from collections.abc import Mapping
+from contextlib import ExitStack
+from functools import partial
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -11,14 +11,13 @@ import torch
 
 from pa_tui.acquisition import Acquisition
 from pa_tui.config import Settings, override
-from pa_tui.flags import Flag
 from pa_tui.pipeline.batches import read_batches, read_shot
-from pa_tui.pipeline.device import Device, choose_device, run_small_backprojection
+from pa_tui.pipeline.device import Device, choose_device, run_on_device
 from pa_tui.pipeline.imaging import Imager, Images
 from pa_tui.pipeline.reporter import Reporter
 from pa_tui.pipeline.scoring import score_run
+from pa_tui.pipeline.startup_check import load_cpu_kernel
 from pa_tui.progress import Report, Stage, ignore
-from pa_tui.recon.memory import pieces_divided_by
 from pa_tui.results import Result
 from pa_tui.results.plan import Plan, plan_run
 from pa_tui.results.writer import RunWriter, new_run
@@ -29,10 +28,9 @@ LEARNING_SHARE = 0.3  # of that, at least, for the first batch: a method that le
 
 
 def warm_up(settings: Settings) -> Device:
-    """Load the kernel now, so that the first scan does not wait for it."""
-    device = choose_device(settings.device)
-    run_small_backprojection(device.torch)
-    return device
+    """Load the kernels now, so that the first scan does not wait for them."""
+    load_cpu_kernel()
+    return choose_device(settings.device)
 
 
 def process(
@@ -44,34 +42,19 @@ def process(
 
 def make_run(plan: Plan, report: Report = ignore, *, live_previews: bool = True) -> Result:
     """A run that fails or is cancelled leaves nothing in the results folder."""
-    device = choose_device(plan.settings.device)
     reporter = Reporter(report, live_previews and report is not ignore, plan.seconds)
-
-    def attempt(device: Device, *causes: str) -> Result:
-        reporter.losses.clear()
-        with torch.cuda.device(device.torch) if device.torch.type == "cuda" else nullcontext():
-            return _attempt(plan, device, reporter, [Flag("gpu_memory", cause) for cause in causes])
-
-    for divisor, causes in ((1, []), (16, ["GPU memory ran short: done in smaller pieces"])):
-        try:
-            with pieces_divided_by(divisor):
-                return attempt(device, *causes)
-        except torch.OutOfMemoryError:
-            pass  # its traceback holds the tensors until this block is left
-        gc.collect()
-        torch.cuda.empty_cache()
-    return attempt(choose_device("cpu"), "GPU memory ran out: done on the CPU")
+    return run_on_device(plan.settings.device, partial(_attempt, plan, reporter))
 
 
 def preview(acquisition: Acquisition, settings: Settings, report: Report) -> None:
     """Report the first direct image, and write nothing."""
-    direct = override(settings, {"method": "ubp"})
-    Imager(acquisition, direct, choose_device(settings.device).torch, Reporter(report)).images(
-        read_shot(acquisition, 0, 0)
-    )
+    direct, shot = override(settings, {"method": "ubp"}), read_shot(acquisition, 0, 0)
+    reporter = Reporter(report)
+    run_on_device(settings.device, lambda device: Imager(acquisition, direct, device.torch, reporter).images(shot))
 
 
-def _attempt(plan: Plan, device: Device, reporter: Reporter, flags: Sequence[Flag]) -> Result:
+def _attempt(plan: Plan, reporter: Reporter, device: Device) -> Result:
+    reporter.losses.clear()
     with reporter.stage(Stage.READ):
         imager = Imager(plan.acquisition, plan.settings, device.torch, reporter)
     with ExitStack() as stack:
@@ -82,7 +65,12 @@ def _attempt(plan: Plan, device: Device, reporter: Reporter, flags: Sequence[Fla
         with reporter.stage(Stage.WRITE, 1):
             details = {"seconds": reporter.seconds, "device": device.label, "versions": VERSIONS}
             path = writer.seal(
-                metrics | imager.metrics, [*imager.flags, *flags], details, imager.arrays, reporter.losses, regions
+                metrics | imager.metrics,
+                [*imager.flags, *device.flags],
+                details,
+                imager.arrays,
+                reporter.losses,
+                regions,
             )
     return Result(path)
 

@@ -2,11 +2,12 @@
 
 from math import ceil, log2
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from pa_tui.geometry.layout import Layout
-from pa_tui.recon.memory import piece
+from pa_tui.recon.memory import piece, upload
 
 SPIKE_SECONDS = 0.5e-6  # the laser's electrical spike; sound travels 0.75 mm in that time
 BUTTERWORTH_ORDER = 4
@@ -40,21 +41,25 @@ def _remove_baseline_and_spike(traces: Tensor, layout: Layout) -> Tensor:
     return traces
 
 
+def hilbert(traces: Tensor) -> Tensor:
+    """The Hilbert transform of (detectors, samples)."""
+    return _shape_spectrum(traces, 1, None, quadrature=True)
+
+
 def _shape_spectrum(traces: Tensor, rate: float, band: tuple[float, float] | None, quadrature: bool) -> Tensor:
+    """A Butterworth band-pass without its phase, and for `quadrature` a turn of -90 degrees."""
     samples = traces.shape[1]
-    unit = 1 << max(0, int(log2(samples)) - 2)
+    unit = 1 << max(1, int(log2(samples)) - 2)
     padded = ceil(1.2 * samples / unit) * unit  # a fast length, with room that keeps the ends from wrapping round
-    frequency = torch.fft.rfftfreq(padded, 1 / rate, device=traces.device)
-    gain = torch.ones_like(frequency)
-    if band is not None:
-        low, high = band
-        gain = gain * (1 + (frequency / high) ** (2 * BUTTERWORTH_ORDER)).rsqrt()
-        if low > 0:
-            gain = gain * (1 + (low / frequency) ** (2 * BUTTERWORTH_ORDER)).rsqrt()
+    frequency = np.fft.rfftfreq(padded, 1 / rate)
+    low, high = band or (0, np.inf)
+    with np.errstate(over="ignore"):
+        gain = (1 + (frequency / high) ** (2 * BUTTERWORTH_ORDER)) ** -0.5
+        gain *= (1 + (low / frequency.clip(1e-30)) ** (2 * BUTTERWORTH_ORDER)) ** -0.5
     if quadrature:
-        gain[0] = gain[-1] = 0
-        gain = -1j * gain
-    return torch.fft.irfft(torch.fft.rfft(traces, padded).mul_(gain), padded)[:, :samples]
+        gain[[0, -1]] = 0  # cuFFT's answer is undefined if the DC or the Nyquist term is imaginary
+    factor = (-1j * gain).astype(np.complex64) if quadrature else gain.astype(np.float32)
+    return torch.fft.irfft(torch.fft.rfft(traces, padded).mul_(upload(factor, traces.device)), padded)[:, :samples]
 
 
 def _universal(traces: Tensor, first_sample: float) -> Tensor:

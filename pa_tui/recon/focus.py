@@ -5,7 +5,6 @@ envelopes coincide everywhere only at the right speed. Envelopes, because the ha
 wave directions, and so their signed images never agree.
 """
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -15,7 +14,9 @@ from torch import Tensor
 
 from pa_tui.geometry.grid import VIEWS, Grid
 from pa_tui.geometry.layout import Layout
+from pa_tui.progress import Tick, ignore
 from pa_tui.recon.backproject import backproject
+from pa_tui.recon.filters import hilbert
 
 REACH = 0.08  # of the starting speed, to either side: from cold water to muscle
 SPEEDS = 81
@@ -34,7 +35,7 @@ class Focus:
     doubt: str | None  # why `best` should not be trusted
 
 
-def search_speed(traces: Tensor, layout: Layout, tick: Callable[[float], None] = lambda fraction: None) -> Focus:
+def search_speed(traces: Tensor, layout: Layout, tick: Tick = ignore) -> Focus:
     """Score the speeds around the layout's own. `traces` is (detectors, samples), filtered."""
     traces, layout = sampled(traces, layout, WORK)
     analytic = _analytic(traces)
@@ -110,7 +111,7 @@ def sampled(traces: Tensor, layout: Layout, work: int, detectors: int = MAX_DETE
 def _analytic(traces: Tensor) -> Tensor:
     """The traces and their Hilbert transform, (2, detectors, samples), scaled so that no square overflows."""
     traces = traces / traces.abs().max().clamp_min(torch.finfo(traces.dtype).tiny)
-    return torch.stack([traces, torch.fft.irfft(-1j * torch.fft.rfft(traces), traces.shape[-1])])
+    return torch.stack([traces, hilbert(traces)])
 
 
 def _one_half(layout: Layout) -> np.ndarray:

@@ -1,10 +1,18 @@
-"""How much work is taken on at once. After running out of GPU memory, a run is tried again in smaller pieces."""
+"""Memory on the device. After a GPU runs out of it, the work is tried again in smaller pieces."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 
+import numpy as np
+import torch
+
 _divisor = ContextVar("divisor", default=1)
+
+
+def upload(array: np.ndarray, device: torch.device) -> torch.Tensor:
+    """The array on that device, without waiting for the work that a GPU still has queued."""
+    return torch.from_numpy(array).to(device, non_blocking=True)
 
 
 def piece(usual: int) -> int:

@@ -4,11 +4,9 @@ import sys
 from pathlib import Path
 
 import pytest
-import torch
 from typer.testing import CliRunner
 
 from pa_tui.cli import app
-from pa_tui.pipeline import device
 from tests.support import writers
 from tests.support.scenes import write_point
 
@@ -79,14 +77,3 @@ def test_the_light_commands_import_no_torch(tmp_path, command):
     assert done.stdout
     assert "typer" in imported
     assert not imported & {"torch", "numba", "textual"}
-
-
-def test_a_gpu_whose_kernel_fails_gives_way_to_the_cpu_with_the_cause(monkeypatch):
-    def fail(gpu):
-        raise RuntimeError("Failed to find C compiler.\nMore text")
-
-    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
-    monkeypatch.setattr(device, "run_small_backprojection", fail)
-    chosen = device.choose_device.__wrapped__("cuda:1")
-    assert chosen.torch.type == "cpu"
-    assert chosen.notice.endswith("cuda:1: Failed to find C compiler.")

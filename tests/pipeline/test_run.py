@@ -5,15 +5,13 @@ from dataclasses import replace
 import h5py
 import numpy as np
 import pytest
-import torch
 from PIL import Image
 
 import pa_tui
 from pa_tui.errors import Cancelled, IncompleteScanError
-from pa_tui.pipeline import batches, imaging
+from pa_tui.pipeline import batches
 from pa_tui.pipeline.self_check import self_check
 from pa_tui.progress import Stage
-from pa_tui.recon import memory
 from pa_tui.results import edit_notes, read_notes, run_files, scan_folder
 from pa_tui.simulate import Scene, write_scan
 from tests.support import writers
@@ -141,22 +139,6 @@ def test_a_scan_that_changes_while_it_is_read_gives_no_result(scan, out):
     with pytest.raises(IncompleteScanError, match="changed"):
         pa_tui.process(scan, out, DIRECT, report=lambda progress: progress.preview and os.utime(scan, (1, 1)))
     assert not list(out.rglob("*"))
-
-
-@pytest.mark.parametrize(("failures", "flag"), [(1, "smaller pieces"), (2, "on the CPU")])
-def test_running_out_of_gpu_memory_retries_and_says_so(scan, out, monkeypatch, failures, flag):
-    pieces = []
-
-    def scarce(*arguments, real=imaging.reconstruct):
-        pieces.append(memory.piece(16))
-        if len(pieces) <= failures:
-            raise torch.OutOfMemoryError
-        return real(*arguments)
-
-    monkeypatch.setattr(imaging, "reconstruct", scarce)
-    result = pa_tui.process(scan, out, DIRECT)
-    assert pieces == [16, 1, 16][: failures + 1]
-    assert flag in result.flags[0]
 
 
 def test_an_accepted_speed_beats_the_file_and_an_override_beats_both(scan, out):

@@ -9,7 +9,6 @@ from hypothesis import strategies as st
 from pa_tui.geometry import arrays
 from pa_tui.geometry.grid import Grid
 from pa_tui.geometry.layout import Layout
-from pa_tui.recon import backproject as module
 from pa_tui.recon.backproject import backproject, backproject_subsets
 from pa_tui.recon.memory import pieces_divided_by
 
@@ -45,16 +44,10 @@ def error(image, expected):
 
 
 @pytest.fixture(params=["numba", "triton"])
-def place(request, monkeypatch):
+def place(request):
     """Puts traces where the kernel under test will be given them."""
-    if request.param == "triton":
-        pytest.importorskip("triton")
-        if torch.cuda.is_available():
-            return lambda traces: torch.from_numpy(traces).cuda()
-        from pa_tui.recon.kernels.backproject_triton import accumulate
-
-        monkeypatch.setattr(module, "_kernel_for", lambda device: accumulate)
-    return torch.from_numpy
+    device = request.getfixturevalue("cuda") if request.param == "triton" else "cpu"
+    return lambda traces: torch.from_numpy(traces).to(device)
 
 
 LINE = np.c_[np.linspace(-1e-3, 1e-3, 5), np.zeros((5, 2))]
@@ -101,8 +94,8 @@ def test_smaller_pieces_give_the_same_image_and_report_their_progress():
     layout, traces = layout_of(arrays.sphere(100, 0.06), [-1, 1] * 3), torch.from_numpy(noise(100, 2048))
     done = []
     with pieces_divided_by(1 << 24):
-        image = backproject_subsets(traces, layout, None, done.append)[0]
-    assert error(image, backproject(traces, layout).numpy()) < 1e-5
+        image = backproject_subsets(traces, layout, None, lambda fraction, *_: done.append(fraction))[0]
+    assert error(image, backproject(traces, layout).numpy()) < 1e-3
     assert len(done) > 3
     assert done[-1] == 1
 

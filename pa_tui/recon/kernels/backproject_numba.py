@@ -15,14 +15,15 @@ TILE = 512  # neighbouring voxels: they read a few cache lines of each trace, an
 
 
 def accumulate(
-    table: Tensor, detectors: np.ndarray, axes: list[np.ndarray], sums: Tensor, weights: Tensor, outputs: int
+    table: Tensor, detectors: np.ndarray, outputs: np.ndarray, axes: list[np.ndarray], sums: Tensor, weights: Tensor
 ) -> None:
-    """Add these detectors to the `sums` and `weights` of each output whose bit is set."""
+    """Add each detector to the `sums` and `weights` whose bits are set in its entry of `outputs`, which is sorted."""
     x, y, z = (axis.astype(f32) for axis in axes)
+    edges = _tile_shape(len(x), len(y), len(z))
     flat_sums, flat_weights = sums.flatten(2).numpy(), weights.flatten(1).numpy()
-    _accumulate(
-        table.numpy(), detectors, x, y, z, _tile_shape(len(x), len(y), len(z)), flat_sums, flat_weights, outputs
-    )
+    for bits, first, count in zip(*np.unique(outputs, return_index=True, return_counts=True), strict=True):
+        group = detectors[first : first + count]
+        _accumulate(table.numpy(), first, group, x, y, z, edges, flat_sums, flat_weights, bits)
 
 
 def _tile_shape(*counts: int) -> tuple[int, int, int]:
@@ -36,6 +37,7 @@ def _tile_shape(*counts: int) -> tuple[int, int, int]:
 @numba.njit(parallel=True, fastmath=True, error_model="numpy", cache=True, nogil=True)
 def _accumulate(
     table: np.ndarray,
+    first_row: int,
     detectors: np.ndarray,
     x: np.ndarray,
     y: np.ndarray,
@@ -56,7 +58,7 @@ def _accumulate(
                     points[0, count], points[1, count], points[2, count] = x[ix], y[iy], z[iz]
                     voxels[count] = (iz * len(y) + iy) * len(x) + ix
                     count += 1
-        total, weight = _sum_tile(table, detectors, points[0], points[1], points[2], count)
+        total, weight = _sum_tile(table, first_row, detectors, points[0], points[1], points[2], count)
         for output in range(len(weights)):
             if outputs >> output & 1:
                 for k in range(count):
@@ -68,7 +70,7 @@ def _accumulate(
 
 @numba.njit(fastmath=True, error_model="numpy", cache=True, nogil=True)
 def _sum_tile(
-    table: np.ndarray, detectors: np.ndarray, x: np.ndarray, y: np.ndarray, z: np.ndarray, count: int
+    table: np.ndarray, first_row: int, detectors: np.ndarray, x: np.ndarray, y: np.ndarray, z: np.ndarray, count: int
 ) -> tuple[np.ndarray, np.ndarray]:
     """The weighted sums and the weights of the first `count` voxels, whose first and last are opposite corners."""
     cx, cy, cz = (x[0] + x[count - 1]) / f32(2), (y[0] + y[count - 1]) / f32(2), (z[0] + z[count - 1]) / f32(2)
@@ -109,7 +111,7 @@ def _sum_tile(
                 weight[k] = max(dx * nx + dy * ny + dz * nz, f32(0)) / (squared * distance)
                 total_weight[k] += weight[k]
         for image in range(len(table)):
-            trace, image_total = table[image, d], total[image]
+            trace, image_total = table[image, first_row + d], total[image]
             for k in range(0, padded, LANES):
                 _add_samples(image_total, trace, entry, delay, weight, k)  # type: ignore[call-arg]
     return total, total_weight

@@ -13,15 +13,17 @@ import triton
 import triton.language as tl
 from torch import Tensor
 
+from pa_tui.recon.memory import upload
+
 THREADS, LONGEST_COLUMN = 128, 16
 FAR = 0.021  # half a column over its distance, below which the weight is a line to within 1e-3
 DELAY_ERROR = 4e-3  # samples that the parabola may miss by, at the worst voxel of the nearest column
 
 
 def accumulate(
-    table: Tensor, detectors: np.ndarray, axes: list[np.ndarray], sums: Tensor, weights: Tensor, outputs: int
+    table: Tensor, detectors: np.ndarray, outputs: np.ndarray, axes: list[np.ndarray], sums: Tensor, weights: Tensor
 ) -> None:
-    """Add these detectors to the `sums` and `weights` of each output whose bit is set."""
+    """Add each detector to the `sums` and `weights` whose bits are set in its entry of `outputs`."""
     # The kernel's own axes are (lanes, rows of lanes, column). A plane's thin axis gives the rows.
     counts = [len(axis) for axis in axes]
     order = [1, 0, 2] if counts[0] == 1 else [0, 2, 1] if counts[2] < min(counts[1], 4) else [0, 1, 2]
@@ -33,21 +35,23 @@ def accumulate(
         triton.cdiv(length, block) for length, block in zip(lengths, (THREADS // rows, rows, column), strict=True)
     ]
 
-    far = _is_far(detectors, axes, (column - 1) / 2 * steps[2])
+    # One launch for each set of outputs, and within it for the far and the near detectors.
+    launches = 2 * outputs + ~_is_far(detectors, axes, (column - 1) / 2 * steps[2])
     packed = np.c_[detectors[:, order], detectors[:, 3:6][:, order], detectors[:, 6], np.arange(len(detectors))]
+    kinds, sizes = np.unique(launches, return_counts=True)
+    groups = upload(packed[np.argsort(launches, kind="stable")].astype(np.float32), sums.device).split(sizes.tolist())
     with torch.cuda.device_of(sums):
-        for exact in (False, True):
-            if len(chosen := packed[far != exact]):
-                _accumulate[(int(np.prod(blocks)), len(table))](
-                    *(table, torch.as_tensor(chosen, dtype=torch.float32).to(sums.device), sums, weights),
-                    *(len(chosen), table.shape[1], table.shape[2], outputs, len(weights)),
-                    *(*lengths, *strides, *steps),
-                    ROWS=rows,
-                    COLUMN=column,
-                    EXACT=exact,
-                    num_warps=THREADS // 32,
-                    enable_fp_fusion=True,
-                )
+        for kind, group in zip(kinds.tolist(), groups, strict=True):
+            _accumulate[(int(np.prod(blocks)), len(table))](
+                *(table, group, sums, weights),
+                *(len(group), table.shape[1], table.shape[2], kind // 2, len(weights)),
+                *(*lengths, *strides, *steps),
+                ROWS=rows,
+                COLUMN=column,
+                EXACT=bool(kind % 2),
+                num_warps=THREADS // 32,
+                enable_fp_fusion=True,
+            )
 
 
 def _is_far(detectors: np.ndarray, axes: list[np.ndarray], half_column: float) -> np.ndarray:
