@@ -28,6 +28,7 @@ class ZsA2a(Cleaner):
         super().__init__(settings)
         chosen = settings.zs_a2a.model_dump(include={"steps", "learning_rate"}, exclude_none=True)
         self._recipe = replace(RECIPES[settings.zs_a2a.recipe], **chosen)
+        self.guarded = settings.zs_a2a.recipe != "published"
         self._networks: dict[str, Predictor] = {}  # for "slices", or for each projection
         self._subsets = np.zeros((2, 0), bool)
 

@@ -1,0 +1,135 @@
+"""The alias guard: whatever the array sampled properly goes back to how the direct image has it.
+
+Streaks are aliases. A source at s leaves one at a voxel p only in wavelengths shorter than the amount by which two
+neighbouring detectors, at d1 and d2, disagree about the extra path from s to p:
+
+    limit(p) = max over s in the grid of | (|p - d1| - |s - d1|) - (|p - d2| - |s - d2|) |
+
+For neighbours an angle a apart and a grid D wide, that is about D a at the grid's edge and half as much in its middle.
+Anything coarser has no streaks, so a cleaner can only spoil it. The guarded image is
+
+    direct + strength x highpass(clean - direct)
+
+where the filter follows the limit from voxel to voxel, and the strength falls from 1 to 0 as less and less of the
+image is finer than the limit. Both are fixed for a scan, so the guard is linear and keeps ratios between images.
+"""
+
+from collections.abc import Sequence
+from math import ceil, floor, pi
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from pa_tui.geometry.grid import VIEWS
+from pa_tui.geometry.layout import Layout
+from pa_tui.geometry.neighbours import links
+
+# The filter is a Butterworth gain, half-way open at CUTOFF times the limit and nine-tenths open at the limit itself.
+# On thinned scans of a mouse and of tubes, a cutoff of 1 costs `peel` up to 0.3 dB; 2 lets ZS-A2A dim faint structure.
+CUTOFF, ORDER = 1.3, 8
+# The share of an image finer than half the limit, where most pairs of neighbours alias, that earns full strength.
+# Three measured scans have up to 0.013 with all their 256 detectors, and 0.08 to 0.47 with every second one.
+UNDERSAMPLED = 0.05
+FILTERS_PER_OCTAVE = 2  # a voxel blends the two that are nearest to its limit
+POINTS, DETECTORS = (
+    7,
+    256,
+)  # the limit is smooth: it is worked out at that many points an axis, from that many detectors
+
+
+class Guard:
+    """The guard of one array and grid. The direct (images, z, y, x) of a first batch set its strength."""
+
+    def __init__(self, layout: Layout, direct: Tensor) -> None:
+        self._steps = layout.grid.steps[::-1].tolist()
+        limits = alias_limits(layout)
+        self._levels = FILTERS_PER_OCTAVE * np.log2(CUTOFF * limits)
+        share = share_finer_than(float(np.median(limits)) / 2, direct, self._steps)
+        self.strength = min(1.0, share / UNDERSAMPLED)
+
+    def volumes(self, clean: Tensor, direct: Tensor) -> Tensor:
+        """Guard (..., z, y, x) images."""
+        return self.highpass(clean - direct).mul_(self.strength).add_(direct)
+
+    def projections(self, clean: Tensor, direct: Tensor, view: str) -> Tensor:
+        """Guard (..., rows, columns) images that were cleaned as projections. For a plane it is the same as above."""
+        axis = VIEWS[view] - 3
+        change = self._highpass((clean - direct).unsqueeze(axis), self._levels.max(axis, keepdims=True))
+        return change.squeeze(axis).mul_(self.strength).add_(direct)
+
+    def highpass(self, images: Tensor) -> Tensor:
+        """Leave only what is finer than the limit in (..., z, y, x) images, in place."""
+        return self._highpass(images, self._levels)
+
+    def _highpass(self, images: Tensor, coarse_levels: np.ndarray) -> Tensor:
+        shape, lowest, highest = images.shape[-3:], floor(coarse_levels.min()), ceil(coarse_levels.max())
+        # At twice its cutoff frequency a filter passes 0.4 %, so finer cosines are not needed.
+        cosines = Cosines(shape, self._steps, 2 / 2 ** (lowest / FILTERS_PER_OCTAVE), images.device)
+        spectrum = cosines.spectrum(images)
+        levels = torch.as_tensor(coarse_levels[None, None], dtype=torch.float32, device=images.device)
+        levels = functional.interpolate(levels, shape, mode="trilinear", align_corners=True)[0, 0]
+        for level in range(lowest, highest + 1):
+            gain = 1 / (1 + (cosines.frequency * 2 ** (level / FILTERS_PER_OCTAVE)) ** ORDER)
+            minus_weight = (levels - level).abs_().sub_(1).clamp_max_(0)
+            images.addcmul_(cosines.images(spectrum * gain), minus_weight)
+        return images
+
+
+def alias_limits(layout: Layout) -> np.ndarray:
+    """The longest wavelength that can be aliased, in metres, at (z, y, x) points spread evenly over the grid.
+
+    Each detector counts with its worst neighbour, and with the solid angle that back-projection gives it.
+    """
+    axes = [np.linspace(axis[0], axis[-1], min(POINTS, len(axis))) for axis in layout.grid.axes]
+    points = np.stack(np.meshgrid(*axes[::-1], indexing="ij")[::-1], -1)
+    array = layout.select(np.sort(np.unique(layout.positions.round(7), axis=0, return_index=True)[1]))
+    pairs = links(array.positions, np.random.default_rng(0).permutation(array.detectors)[:DETECTORS])
+    if not len(pairs):  # one or two detectors sample nothing properly
+        return np.full(points.shape[:3], 4 * max(layout.grid.spacing, *map(np.ptp, axes)))
+
+    rays = points.reshape(-1, 3) - array.positions[pairs][:, :, None]
+    paths = np.linalg.norm(rays, axis=-1).clip(layout.grid.spacing)
+    lead = paths[:, 0] - paths[:, 1]
+    limits = np.maximum(lead - lead.min(1, keepdims=True), lead.max(1, keepdims=True) - lead)
+    _, firsts, owners = np.unique(pairs[:, 0], return_index=True, return_inverse=True)
+    worst = np.zeros((len(firsts), limits.shape[1]))
+    np.maximum.at(worst, owners, limits)
+    facing = (rays[firsts, 0] * array.normals[pairs[firsts, :1]]).sum(-1)
+    weights = facing.clip(1e-30) / paths[firsts, 0] ** 3
+    return np.sqrt(np.average(worst**2, 0, weights)).clip(layout.grid.spacing / 2).reshape(points.shape[:3])
+
+
+def share_finer_than(wavelength: float, images: Tensor, steps: Sequence[float]) -> float:
+    """Of the energy in (images, z, y, x). It is weighted by frequency, or a smooth bulk would outweigh all else."""
+    cosines = Cosines(images.shape[1:], steps, 1 / min(steps), images.device)
+    peaks = images.flatten(1).abs().amax(1).clamp_min(1e-30)[:, None, None, None]
+    energy = cosines.spectrum(images).div_(peaks).square_().sum(0).mul_(cosines.frequency)
+    total = energy.sum().clamp_min(1e-30)
+    return float(energy.mul_(cosines.frequency > 1 / wavelength).sum() / total)
+
+
+class Cosines:
+    """The orthonormal cosine transform (DCT-II) of (..., z, y, x) images, up to a frequency in cycles a metre.
+
+    Unlike a Fourier transform, it does not join opposite edges.
+    """
+
+    def __init__(self, shape: Sequence[int], steps: Sequence[float], highest: float, device: torch.device) -> None:
+        self._bases, squares = [], []
+        for size, step in zip(shape, steps, strict=True):
+            order = torch.arange(min(size, ceil(2 * size * step * highest)), device=device, dtype=torch.float32)
+            basis = torch.cos(order[:, None] * (torch.arange(size, device=device) + 0.5) * (pi / size))
+            self._bases.append(functional.normalize(basis, dim=1))
+            squares.append((order / (2 * size * step)) ** 2)
+        self.frequency = (squares[0][:, None, None] + squares[1][:, None] + squares[2]).sqrt_()
+
+    def spectrum(self, images: Tensor) -> Tensor:
+        z, y, x = self._bases
+        planes = y @ (images @ x.T)
+        return (z @ planes.flatten(-2)).unflatten(-1, planes.shape[-2:])
+
+    def images(self, spectrum: Tensor) -> Tensor:
+        z, y, x = self._bases
+        return y.T @ (z.T @ spectrum.flatten(-2)).unflatten(-1, spectrum.shape[-2:]) @ x
