@@ -54,6 +54,7 @@ class AfterScan:
     def close(self) -> None:
         if self._call:
             self._call.kill()
+            self._call.process.wait()
             self._call.output()
 
     def _ended(self, run_id: int, problem: str | None) -> None:
@@ -74,9 +75,13 @@ class _Call:
         self.run_id = run_id
         self.started = time.monotonic()
         self._output = tempfile.TemporaryFile()  # noqa: SIM115 - `output` closes it
-        self.process = subprocess.Popen(
-            command, stdin=subprocess.DEVNULL, stdout=self._output, stderr=subprocess.STDOUT, process_group=0
-        )
+        try:
+            self.process = subprocess.Popen(
+                command, stdin=subprocess.DEVNULL, stdout=self._output, stderr=subprocess.STDOUT, process_group=0
+            )
+        except BaseException:
+            self._output.close()
+            raise
 
     def kill(self) -> None:
         with suppress(ProcessLookupError):

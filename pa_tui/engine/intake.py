@@ -97,6 +97,7 @@ class Intake:
             return
         if isinstance(event, Gone):
             store.scan_gone(scan.id)
+            sync.refresh(scan.id)
             return
         stamp, before = event.stamp, Stamp.parse(scan.stamp) if scan.stamp else None
         folder = scan_folder(sync.paths.results, sync.source(scan)).name  # a link may now lead to another scan

@@ -17,6 +17,8 @@ from pa_tui.results.history import Result, read_notes, read_runs
 from pa_tui.results.identity import identify
 from pa_tui.results.settings import is_newer, is_outdated, resolve_settings, settings_digest
 
+CLEANING_FAILED = "cleaning_failed"  # the flag of a direct image that was kept from a run that failed
+
 
 @dataclass(frozen=True)
 class Plan:
@@ -33,8 +35,9 @@ class Plan:
         _check_unchanged(self.acquisition.source, self.stamp)
 
     def results(self) -> list[Result]:
-        """The finished runs of these data, from the highest number down."""
-        return [Result(run.path) for run in read_runs(self.folder) if run.fingerprint == self.fingerprint]
+        """The runs of these data that were finished as they were asked for, from the highest number down."""
+        runs = (run for run in read_runs(self.folder) if run.fingerprint == self.fingerprint)
+        return [Result(run.path) for run in runs if all(flag.code != CLEANING_FAILED for flag in run.flags)]
 
     def repeats(self, result: Result) -> bool:
         """Whether this run would give that one's images and scores again."""

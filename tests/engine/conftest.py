@@ -19,7 +19,7 @@ def brisk():
 
 @pytest.fixture(scope="session")
 def engine(tmp_path_factory):
-    """One engine for many tests, since a worker takes seconds to start. A test leaves it running."""
+    """One engine for many tests, since a worker takes seconds to start. The `harness` fixture empties it after each."""
     faults = {"PYTHONPATH": str(Path(__file__).parent / "faults")}
     with Harness(tmp_path_factory.mktemp("engine"), BRISK, faults) as harness:
         yield harness.start()
@@ -34,6 +34,7 @@ def harness(engine):
     for scan in engine.scans().values():
         if scan.state in ("queued", "running", "waiting"):
             engine.client.cancel(scan.id)
+    engine.empty()
 
 
 @pytest.fixture

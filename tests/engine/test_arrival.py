@@ -9,11 +9,12 @@ import h5py
 import numpy as np
 import pytest
 
-from pa_tui.acquisition import checks
 from pa_tui.engine.model import State
 from pa_tui.pipeline.run import process
 from pa_tui.results import Result
 from tests.support.engine import traces, until, write_tiny
+
+ZEROS = "ends in zeros: padded or unfinished"
 
 
 @pytest.fixture
@@ -59,7 +60,7 @@ def test_a_preallocated_copy_is_shown_but_not_processed_until_it_is_filled(harne
     assert harness.client.previews(scan.run_id).keys() == {"ubp"}
     (harness.hot / "bare_preallocated.npy").write_bytes(data)
     assert_one_right_result(harness, "bare_preallocated.npy", tmp_path)
-    assert checks.FLAG not in harness.scans()["bare_preallocated.npy"].flags
+    assert ZEROS not in harness.scans()["bare_preallocated.npy"].flags
 
 
 def test_when_patience_ends_zeros_are_flagged_and_a_short_file_fails_until_it_completes(
@@ -69,8 +70,8 @@ def test_when_patience_ends_zeros_are_flagged_and_a_short_file_fails_until_it_co
     padded = np.pad(traces(3), ((0, 0), (0, 64)))
     np.save(harness.hot / "bare_padded.npy", padded)
     (harness.hot / "never.hdf5").write_bytes(whole[:9000])
-    assert checks.FLAG in harness.reaches("bare_padded.npy", State.DONE).flags
-    assert checks.FLAG in Result(harness.files("bare_padded.npy")[0]).flags
+    assert ZEROS in harness.reaches("bare_padded.npy", State.DONE).flags
+    assert ZEROS in Result(harness.files("bare_padded.npy")[0]).flags
     failed = harness.reaches("never.hdf5", State.FAILED)
     assert "never.hdf5" in failed.detail and "truncated" in failed.detail
     (harness.hot / "never.hdf5").write_bytes(whole)
@@ -78,7 +79,7 @@ def test_when_patience_ends_zeros_are_flagged_and_a_short_file_fails_until_it_co
 
     configure("watch.patience_s = 1000")
     np.save(harness.hot / "bare_padded_alike.npy", -padded)
-    assert checks.FLAG in harness.reaches("bare_padded_alike.npy", State.DONE).flags
+    assert ZEROS in harness.reaches("bare_padded_alike.npy", State.DONE).flags
 
 
 def test_hdf5_written_in_passes(harness, tmp_path):
@@ -161,7 +162,7 @@ def test_real_scans_need_no_settings(harness, real_data, name, tmp_path):
     (harness.hot / name).parent.mkdir()
     copy(real_data / name, harness.hot / name)
     assert_one_right_result(harness, name, tmp_path)
-    assert checks.FLAG not in harness.scans()[name].flags
+    assert ZEROS not in harness.scans()[name].flags
 
 
 def test_polling_alone_through_an_outage_neither_repeats_nor_misses(harness, configure):

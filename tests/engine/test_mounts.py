@@ -9,7 +9,7 @@ import pytest
 from pa_tui.config import Settings
 from pa_tui.engine.model import State
 from pa_tui.engine.workers import jobs
-from pa_tui.engine.workers.messages import Job, Kind, Outcome
+from pa_tui.engine.workers.messages import Outcome, RunJob
 from pa_tui.progress import ignore
 from tests.support.engine import Harness, until, write_tiny
 
@@ -33,7 +33,10 @@ def disks(tmp_path):
 
 
 def test_a_run_under_way_writes_nothing_where_the_results_disk_was(tmp_path):
-    job = Job(1, Kind.RUN, write_tiny(tmp_path / "scan.hdf5", 1), Settings(method="ubp"), tmp_path / "unmounted")
+    source, out = write_tiny(tmp_path / "scan.hdf5", 1), tmp_path / "unmounted"
+    job = RunJob(
+        number=1, source=source, settings=Settings(method="ubp"), out=out, overrides={}, stamp=None, accept_zeros=True
+    )
     with pytest.raises(OSError) as raised:
         jobs.do(job, "cpu", ignore, print)
     assert jobs.explain(job, raised.value).outcome == Outcome.NO_ROOM

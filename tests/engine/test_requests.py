@@ -1,6 +1,7 @@
 """What an operator can ask of a real engine."""
 
 import json
+import os
 import sqlite3
 import sys
 from contextlib import closing
@@ -11,6 +12,7 @@ import pytest
 
 from pa_tui.engine.model import State
 from pa_tui.errors import EngineError, SettingsError
+from pa_tui.geometry import arrays
 from pa_tui.results import Result, read_notes
 from tests.support.engine import traces, until, write_tiny
 
@@ -187,3 +189,37 @@ def test_a_viewer_stuck_in_the_middle_of_a_read_holds_nothing_up(harness):
         stuck.execute("BEGIN")
         stuck.execute("SELECT * FROM meta").fetchone()
         harness.reaches(write_tiny(harness.hot / "unseen.hdf5", 8).name, State.DONE)
+
+
+def test_a_corrected_coordinates_file_outdates_results_and_retries_failures(harness, configure, tmp_path):
+    table, ring = tmp_path / "ring.csv", arrays.ring(16, 5e-3)
+    np.savetxt(table, ring[:15], delimiter=",")
+    array = f'array = {{positions = "{table}", unit = "m"}}'
+    configure(f'profiles.table = {{match = "table*", signal.sampling_rate_mhz = 40, {array}}}')
+    np.save(harness.hot / "table.npy", traces(10))
+    harness.reaches("table.npy", State.FAILED)
+    np.savetxt(table, -ring, delimiter=",")
+    assert not harness.reaches("table.npy", State.DONE).outdated
+    np.savetxt(table, ring, delimiter=",")
+    until(lambda: harness.scans()["table.npy"].outdated)
+
+
+def test_data_replaced_at_the_same_size_and_date_are_noticed_during_a_long_run(harness, scan):
+    path = write_tiny(harness.hot / "behind.hdf5", 11)
+    harness.reaches(path.name, State.DONE)
+    harness.client.reprocess([scan.id], ENDLESS)
+    training(harness, scan)
+    before = path.stat()
+    os.utime(write_tiny(tmp := path.with_suffix(".tmp"), 12), ns=(before.st_atime_ns, before.st_mtime_ns))
+    tmp.replace(path)
+    until(
+        lambda: [(run.state, run.superseded) for run in harness.runs(path.name)] == [("done", True), ("queued", False)]
+    )
+
+
+def test_data_replaced_during_a_pause_supersede_at_once(harness, scan):
+    harness.client.pause()
+    until(lambda: harness.client.status().paused)
+    write_tiny(harness.hot / scan.name, 13)
+    assert harness.reaches(scan.name, State.QUEUED).cnr_ubp is None
+    assert harness.runs(scan.name)[0].superseded and until(lambda: harness.client.status().queue) == 1

@@ -11,10 +11,12 @@ from pathlib import Path
 
 import pytest
 
+import pa_tui
 from benchmarks.soak import Soak
 from pa_tui.engine import launch
 from pa_tui.engine.configuration import Configuration
 from pa_tui.engine.model import State
+from pa_tui.results import edit_notes
 from tests.support.engine import Harness, is_running, process_stat, until, write_tiny
 from tests.support.tmux import Tmux
 
@@ -140,3 +142,17 @@ def children_of(parent, mentioning=""):
     pids = [int(folder.name) for folder in Path("/proc").glob("[0-9]*")]
     children = [pid for pid in pids if process_stat(pid)[1:2] == [str(parent)] and is_running(pid)]
     return [pid for pid in children if mentioning in Path(f"/proc/{pid}/cmdline").read_text()]
+
+
+def test_a_renamed_hot_folder_takes_its_results_folder_with_it(tmp_path, brisk):
+    before = write_tiny(tmp_path / "monday" / "a.hdf5", 1)
+    result = pa_tui.process(before, tmp_path / "monday-results", {"method": "ubp"})
+    with edit_notes(result.path.parent) as notes:
+        notes.note, notes.keeper = "keep me", result.path.name
+    before.parent.rename(tmp_path / "hot")
+    with Harness(tmp_path, brisk) as harness:
+        scan = harness.start().reaches("a.hdf5", State.DONE)
+        assert (scan.note, [(run.created, run.starred) for run in harness.runs("a.hdf5")]) == (
+            "keep me",
+            [(result.created, True)],
+        )

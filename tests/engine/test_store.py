@@ -3,7 +3,6 @@
 import os
 import sqlite3
 import tempfile
-import time
 from contextlib import closing
 from pathlib import Path
 
@@ -17,14 +16,15 @@ from pa_tui.engine.client import Client
 from pa_tui.engine.model import Priority, State
 from pa_tui.engine.paths import Paths
 from pa_tui.engine.store import database
-from pa_tui.engine.store.transitions import Record, Store
+from pa_tui.engine.store.transitions import Store
 from pa_tui.errors import EngineError
+from tests.support.inline_engine import result_columns
 
 NAMES = st.sampled_from(["a.h5", os.fsdecode(b"b\xff.h5")])
 PICK = st.integers(0, 5)
 
 
-def new_place(home):
+def new_paths(home):
     paths = Paths(home / "hot", home / "results", home / "state")
     paths.make_file(paths.store)
     return paths
@@ -36,7 +36,7 @@ class Transitions(RuleBasedStateMachine):
     def __init__(self):
         super().__init__()
         self.home = tempfile.TemporaryDirectory()
-        self.paths = new_place(Path(self.home.name))
+        self.paths = new_paths(Path(self.home.name))
         self.store, self.client = Store(self.paths.store), Client(self.paths)
         self.data, self.disk, self.in_hand, self.listed = {}, {}, {}, {}
         self.writes = 0
@@ -53,8 +53,7 @@ class Transitions(RuleBasedStateMachine):
         assert self.ids("state IN ('queued', 'running', 'waiting')") == []
         for scan_id, data in self.data.items():
             if not self.ids(f"scan_id = {scan_id} AND automatic AND state IN ('failed', 'cancelled')"):
-                assert self.disk[scan_id][-1].fingerprint == data
-                assert any(run.result and not run.superseded for run in self.client.runs(scan_id))
+                assert any(run.fingerprint == data for run in self.store.runs(scan_id))
         self.client.close()
         self.store.close()
         self.home.cleanup()
@@ -64,20 +63,19 @@ class Transitions(RuleBasedStateMachine):
 
     def begin(self, run_id):
         run = self.store.run(run_id)
-        self.store.start(run_id)
-        self.in_hand[run_id] = run, self.data[run["scan_id"]]
+        self.store.start(run_id, self.store.scan(run.scan_id).stamp)
+        self.in_hand[run_id] = run, self.data[run.scan_id]
 
     def complete(self, run_id, received=True):
         run, data = self.in_hand.pop(run_id)
-        scan_id, made = run["scan_id"], self.disk.setdefault(run["scan_id"], [])
+        scan_id, made = run.scan_id, self.disk.setdefault(run.scan_id, [])
         if data != self.data[scan_id]:
             self.store.wait(run_id, "changed while it was read", 1)
-        elif run["if_changed"] and made and made[-1].fingerprint == data:
-            self.store.data_unchanged(run_id)
+        elif run.automatic and any(each.fingerprint == data for each in made):
+            self.store.drop(run_id)
         else:
-            if run["if_changed"]:
-                self.store.data_changed(run_id, data)
-            made.append(Record(Path(f"{scan_id}/run-{len(made)}.h5"), time.time(), data, "", "ubp"))
+            self.store.reveal(run_id)
+            made.append(result_columns(f"{scan_id}/run-{len(made)}-ubp.h5", data))
             if not received:
                 self.store.finish(scan_id, made[-1])
             self.store.finish(scan_id, made[-1], run_id)
@@ -85,23 +83,24 @@ class Transitions(RuleBasedStateMachine):
     @rule(name=NAMES, data=st.sampled_from("xy"))
     def file_is_written(self, name, data):
         scan_id = self.store.add_scan(name, 0)
-        self.store.edit_scan(scan_id, arriving="")
+        self.store.scan_arriving(scan_id)
         self.data[scan_id], self.writes = data, self.writes + 1
-        self.store.settle(scan_id, str(self.writes), Priority.NEW, 0)
+        self.store.scan_settled(scan_id, str(self.writes), None)
+        self.store.take_in(scan_id, Priority.NEW, 0)
 
     @rule(name=NAMES)
     def file_goes_and_returns(self, name):
         if scan := self.store.scan_named(name):
             before = self.ids()
-            self.store.edit_scan(scan["id"], missing=True)
+            self.store.scan_gone(scan.id)
             self.viewer_has_the_whole_list()
-            self.store.settle(scan["id"], scan["signature"], Priority.NEW, 0)
+            self.store.scan_settled(scan.id, scan.stamp, None)
             assert self.ids() == before
 
     @rule(name=NAMES)
     def operator_asks(self, name):
         if scan := self.store.scan_named(name):
-            self.store.ask(scan["id"], {})
+            self.store.ask(scan.id, {})
 
     @rule(pick=PICK, action=st.sampled_from(["cancel", "retry", "move_to_front"]))
     def operator_intervenes(self, pick, action):
@@ -111,10 +110,10 @@ class Transitions(RuleBasedStateMachine):
     @rule(pick=PICK)
     def worker_begins(self, pick):
         self.store.release_waiting(float("inf"))
-        busy = {run["scan_id"] for run, _ in self.in_hand.values() if run["automatic"]}
+        busy = {run.scan_id for run, _ in self.in_hand.values() if run.automatic}
         runs = [self.store.run(run_id) for run_id in self.ids("state = 'queued'") if run_id not in self.in_hand]
-        if runs := [run for run in runs if not (run["automatic"] and run["scan_id"] in busy)]:
-            self.begin(runs[pick % len(runs)]["id"])
+        if runs := [run for run in runs if not (run.automatic and run.scan_id in busy)]:
+            self.begin(runs[pick % len(runs)].id)
 
     @precondition(lambda self: self.in_hand)
     @rule(pick=PICK, outcome=st.sampled_from(["done", "found first", "wait", "fail", "die"]))
@@ -140,22 +139,19 @@ class Transitions(RuleBasedStateMachine):
             self.store.requeue(run_id)
 
     @invariant()
-    def each_result_is_one_run_and_is_superseded_by_later_data(self):
+    def each_result_is_one_run(self):
         for scan_id, made in self.disk.items():
             done = {run.result: run for run in self.client.runs(scan_id) if run.state == State.DONE}
             assert len(self.ids(f"scan_id = {scan_id} AND state = 'done'")) == len(done) == len(made)
-            for index, record in enumerate(made):
-                later = {each.fingerprint for each in made[index:]}
-                assert done[record.path].superseded == (len(later) > 1)
 
     @invariant()
     def arrivals_alone_never_repeat_a_result(self):
         for scan_id in self.data:
             runs = self.store.runs(scan_id)
-            assert sum(run["automatic"] and run["state"] != State.DONE for run in runs) <= 1
-            if all(run["automatic"] for run in runs):
+            assert sum(run.automatic and run.state != State.DONE for run in runs) <= 1
+            if all(run.automatic for run in runs):
                 made = [record.fingerprint for record in self.disk.get(scan_id, [])]
-                assert all(map(str.__ne__, made, made[1:]))
+                assert len(set(made)) == len(made)
 
     @invariant()
     def only_runs_in_hand_are_running(self):
@@ -176,7 +172,7 @@ TestTransitions.settings = settings(max_examples=30, stateful_step_count=30)
 
 
 def test_a_store_from_a_newer_release_is_refused_and_left_alone(tmp_path):
-    paths = new_place(tmp_path)
+    paths = new_paths(tmp_path)
     with closing(sqlite3.connect(paths.store)) as connection:
         connection.execute(f"PRAGMA user_version = {database.SCHEMA_VERSION + 1}")
     before = paths.store.read_bytes()
@@ -186,18 +182,18 @@ def test_a_store_from_a_newer_release_is_refused_and_left_alone(tmp_path):
 
 
 def test_a_later_release_upgrades_the_store_in_place(tmp_path, monkeypatch):
-    paths = new_place(tmp_path)
+    paths = new_paths(tmp_path)
     with closing(Store(paths.store)) as store:
         store.add_scan("kept.h5", 0)
     monkeypatch.setattr(database, "MIGRATIONS", (*database.MIGRATIONS, "ALTER TABLE scans ADD COLUMN colour TEXT"))
     monkeypatch.setattr(database, "SCHEMA_VERSION", database.SCHEMA_VERSION + 1)
     with closing(Store(paths.store)) as store:
-        assert store.scan_named("kept.h5")["colour"] is None
+        assert store.rows("SELECT name, colour FROM scans")[0][:] == (b"kept.h5", None)
         assert store.value("PRAGMA user_version") == database.SCHEMA_VERSION
 
 
 def test_a_viewer_outlasts_its_store(tmp_path):
-    paths = new_place(tmp_path)
+    paths = new_paths(tmp_path)
     with closing(Client(paths)) as client:
         for name in ("first.h5", "second.h5"):
             assert not client.changes()

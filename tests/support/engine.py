@@ -1,6 +1,7 @@
 """A real engine on a scratch folder, for the benchmarks and the tests."""
 
 import os
+import shutil
 import signal
 import subprocess
 import sys
@@ -139,6 +140,11 @@ class Harness:
             self.engine.wait(30)
         self.engine.kill()
         return self.engine.wait()
+
+    def empty(self) -> None:
+        """Remove every scan and result, so that the same data are new again."""
+        for path in [*self.out.glob("[!.]*"), *self.hot.iterdir()]:
+            shutil.rmtree(path, ignore_errors=True) if path.is_dir() and not path.is_symlink() else path.unlink()
 
     def worker(self, other_than: int | None = None) -> int:
         """The pid of a worker that is ready."""
