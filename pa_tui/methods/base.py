@@ -1,6 +1,6 @@
 """What the pipeline gives a cleaning method, and what it expects back."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 
@@ -26,6 +26,8 @@ class Batch:
     filter: str
     direct: Tensor  # (images, z, y, x)
     pair: Tensor | None = None  # (2, images, z, y, x), from the subsets that the method asked for
+    places: Sequence[tuple[int, int]] = ()  # each image's (frame, wavelength); unset: each is a frame of its own
+    run_size: tuple[int, int] = (1, 1)  # the frames and wavelengths of the whole run
 
 
 @dataclass(frozen=True)

@@ -3,7 +3,7 @@
 It imports no torch: a method's code is named by a string, and imported when a run needs it.
 """
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 
 from pa_tui.methods.pat_adn.settings import PatAdnSettings
@@ -23,10 +23,7 @@ class Method:
     # For each setting that names a file, "module:function" from `Settings` to that file's path.
     files: Mapping[str, str] = field(default_factory=dict)
     has_losses: bool = False
-
-    @property
-    def has_subset(self) -> bool:
-        return "zs_a2a" in self.depends_on
+    has_subset: bool = False  # a run is labelled with its subset size, and sweeps can vary it
 
 
 DEFAULT_METHOD = "zs-a2a"
@@ -38,6 +35,7 @@ METHODS = {
         ZsA2aSettings,
         depends_on=("seed", "zs_a2a"),
         has_losses=True,
+        has_subset=True,
     ),
     "peel": Method(
         "Peel",
@@ -46,6 +44,7 @@ METHODS = {
         PeelSettings,
         depends_on=("seed", "zs_a2a", "peel"),
         has_losses=True,
+        has_subset=True,
     ),
     "pat-adn": Method(
         "PAT-ADN",
@@ -58,3 +57,11 @@ METHODS = {
     "ubp": Method("UBP", "The direct image, with no cleaning."),
 }
 SUBSET_METHODS = tuple(name for name, method in METHODS.items() if method.has_subset)
+
+
+def method_given(method: str, overridden: Collection[str]) -> str:
+    """The method that runs when those dotted keys are overridden.
+
+    Who sets a subset size wants to see its effect, which `auto` would hide behind peel's image.
+    """
+    return "zs-a2a" if method == "auto" and "zs_a2a.subset" in overridden else method
