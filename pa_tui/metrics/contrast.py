@@ -11,7 +11,8 @@ from pa_tui.metrics import Metrics
 Box = tuple[float, float, float, float]
 """First column, last column, first row and last row: the outer edges, in metres."""
 
-SIDES = 1 / 8, 1 / 5  # of the signal and the background box, as shares of the image
+SIDE = 1 / 8  # of each box, as a share of the image's
+MOST_CNR = 100  # a background below a hundredth of the signal is as good as black, however much more is erased
 
 
 @dataclass(frozen=True)
@@ -22,40 +23,47 @@ class Regions:
 
 
 def choose_regions(direct: np.ndarray, grid: Grid) -> Regions:
-    """The brightest small box of the main view, and the quietest larger one that is clear of it."""
+    """The brightest box of the main view, and the quietest one that touches it.
+
+    Streaks and a poor focus hide a vessel where it lies. A far corner is empty in any image, and says nothing.
+    """
     image = direct.astype(float)
-    small, large = (np.maximum(1, np.rint(np.array(image.shape) * side).astype(int)) for side in SIDES)
-    signal = np.unravel_index(np.argmax(energy := _box_sums(np.maximum(image, 0) ** 2, small)), energy.shape)
+    sides = np.maximum(1, np.rint(np.array(image.shape) * SIDE).astype(int))
+    energy = _box_sums(np.maximum(image, 0) ** 2, sides)
+    signal = np.unravel_index(np.argmax(energy), energy.shape)
 
-    taken = np.zeros_like(image)
-    taken[signal[0] : signal[0] + small[0], signal[1] : signal[1] + small[1]] = 1
+    rows, columns = np.indices(energy.shape)
+    gap = np.maximum(np.abs(rows - signal[0]) - sides[0], np.abs(columns - signal[1]) - sides[1])
     # Exact zeros lie where no sample reaches: they hold no noise to measure.
-    unfit = _box_sums(taken + (image == 0), large)
-    loudness = np.where(unfit == unfit.min(), _box_sums(image**2, large), np.inf)
-    background = np.unravel_index(np.argmin(loudness), loudness.shape)
+    order = _box_sums(image**2, sides), _box_sums(image == 0, sides), gap != 0
+    background = np.unravel_index(np.lexsort([key.ravel() for key in order])[0], energy.shape)
 
-    def box(corner: tuple[np.intp, ...], sides: np.ndarray) -> Box:
+    def box(corner: tuple[np.intp, ...]) -> Box:
         (columns, rows), margin = grid.view_axes(grid.main_view), grid.spacing / 2
         across, down = columns[corner[1] : corner[1] + sides[1]], rows[corner[0] : corner[0] + sides[0]]
         return float(across[0] - margin), float(across[-1] + margin), float(down[0] - margin), float(down[-1] + margin)
 
-    return Regions(grid.main_view, box(signal, small), box(background, large))
+    return Regions(grid.main_view, box(signal), box(background))
 
 
 def cnr(image: np.ndarray, direct: np.ndarray, regions: Regions, grid: Grid) -> float | None:
     """(mean of signal - mean of background) / deviation of background, or None where that is undefined.
 
     The signal is the pixels of its box that reach half the box's peak in the direct image, so that it is the same
-    pixels before and after cleaning.
+    pixels before and after cleaning. The deviation counts as at least a hundredth of the contrast, before or after
+    cleaning, so CNR stops at 100 and an image that has faded to black scores low.
     """
     signal, background = (_pixels(box, regions.view, grid) for box in (regions.signal, regions.background))
     if not direct[signal].size or not image[background].size:
         return None
     bright = direct[signal] >= direct[signal].max() / 2
-    noise = image[background].astype(float)
-    if not bright.any() or not noise.std() > 0:
+    if not bright.any():
         return None
-    return float((image[signal][bright].mean(dtype=float) - noise.mean()) / noise.std())
+    contrast, before = (
+        each[signal][bright].mean(dtype=float) - each[background].mean(dtype=float) for each in (image, direct)
+    )
+    deviation = max(image[background].std(dtype=float), abs(contrast) / MOST_CNR, abs(before) / MOST_CNR)
+    return float(contrast / deviation) if deviation > 0 else None
 
 
 def contrast_scores(projections: Mapping[str, Mapping[str, np.ndarray]], regions: Regions, grid: Grid) -> Metrics:

@@ -1,3 +1,5 @@
+from dataclasses import astuple
+
 import numpy as np
 import pytest
 import torch
@@ -25,10 +27,28 @@ def test_cnr_of_a_known_contrast_in_known_noise():
 def test_the_background_avoids_pixels_that_no_sample_reaches():
     image = np.random.default_rng(0).normal(0, 1, (120, 160))
     image[60:] = 0
+    image[50:60, 70:80] += 20
     assert choose_regions(image, GRID).background[3] <= 0.0061
 
 
-def test_cnr_is_undefined_without_noise_or_outside_the_image():
+def test_the_background_lies_beside_the_signal_and_not_in_an_empty_corner():
+    rows, columns = np.indices((120, 160))
+    image = np.random.default_rng(0).normal(size=rows.shape) * np.exp(-np.hypot(rows - 60, columns - 80) / 20)
+    image[55:65, 75:85] += 10
+    signal, background = np.reshape(astuple(choose_regions(image, GRID))[1:], (2, 2, 2))
+    gaps = np.maximum(signal[:, 0] - background[:, 1], background[:, 0] - signal[:, 1])
+    assert gaps.max() == pytest.approx(0, abs=1e-9)
+
+
+def test_erasing_cannot_run_cnr_away_and_a_faded_image_scores_low():
+    direct = np.random.default_rng(0).normal(0, 1, (120, 160))
+    direct[20:30, 100:112] += 20
+    regions, erased = choose_regions(direct, GRID), np.where(direct > 10, direct, direct * 1e-6)
+    assert cnr(erased, direct, regions, GRID) == pytest.approx(100, rel=0.01)
+    assert cnr(erased / 20, direct, regions, GRID) == pytest.approx(5, rel=0.01)
+
+
+def test_cnr_is_undefined_in_a_flat_image_or_outside_the_image():
     flat = np.ones((120, 160))
     assert cnr(flat, flat, choose_regions(flat, GRID), GRID) is None
     assert cnr(flat, flat, Regions("xz", (1, 2, 1, 2), (0, 1, 0, 1)), GRID) is None
