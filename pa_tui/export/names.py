@@ -5,6 +5,7 @@ from itertools import count
 from pathlib import Path
 
 from pa_tui.results import Result
+from pa_tui.results.picture import INVENTION_WARNING, may_invent
 
 
 def claim(wanted: Path, create: Callable[[Path], None], suffix: str = "") -> Path:
@@ -21,7 +22,7 @@ def claim(wanted: Path, create: Callable[[Path], None], suffix: str = "") -> Pat
 
 
 def image_name(result: Result, kind: str, wavelength: int | None = None) -> str:
-    """The warning is in the name because that is what a viewer shows, and what survives a copy."""
+    """The warning is in the file's name, because other programs show that and a copy keeps it."""
     name = "ubp" if kind == "ubp" else "clean-not-quantitative"
     if wavelength is None or len(result.wavelengths_nm) == 1:
         return name
@@ -34,4 +35,5 @@ def description(result: Result, kind: str) -> str:
     """Short enough for NIfTI's 80 characters."""
     if kind == "ubp":
         return "pa-tui direct image (universal back-projection)"
-    return f"pa-tui image cleaned by {result.method}: not quantitative"
+    warning = f"; {INVENTION_WARNING}" if may_invent(result.flags) else ""
+    return f"pa-tui image cleaned by {result.method}: not quantitative{warning}"

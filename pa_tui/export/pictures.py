@@ -9,7 +9,7 @@ from PIL import Image, PngImagePlugin
 from pa_tui.export.names import description, image_name
 from pa_tui.export.spacing import even_positions, resample
 from pa_tui.results import Result
-from pa_tui.results.picture import projections_picture
+from pa_tui.results.picture import may_invent, projections_picture, with_warning
 from pa_tui.terminal.text import printable
 
 INCH = 0.0254
@@ -19,7 +19,8 @@ def write_pngs(result: Result, folder: Path) -> None:
     """All on one scale, from zero to the direct image's peak, so that any two can be compared."""
     grid = result.grid
     first = {kind: {view: result.projection(kind, view) for view in grid.views} for kind in result.kinds}
-    projections_picture(first, grid, result.method, printable(result.source.name)).save(folder / "overview.png")
+    overview = projections_picture(first, grid, result.method, printable(result.source.name), result.flags)
+    overview.save(folder / "overview.png")
 
     places = list(product(range(result.frames), range(len(result.wavelengths_nm))))
     peak = max(float(result.projection("ubp", grid.main_view, *place).max()) for place in places)
@@ -33,5 +34,7 @@ def write_pngs(result: Result, folder: Path) -> None:
         text.add_text("Description", f"{description(result, kind)}; black is 0 and white is {peak:.6g}")
         number = f"_frame{frame + 1:0{len(str(result.frames))}d}" if result.frames > 1 else ""
         path = folder / "png" / f"{image_name(result, kind, wavelength)}_{view}{number}.png"
-        upright = grey[::-1] if view[1] == "y" else grey
-        Image.fromarray(upright).save(path, pnginfo=text, dpi=(INCH / grid.spacing,) * 2, compress_level=3)
+        picture = Image.fromarray(grey[::-1] if view[1] == "y" else grey)
+        if kind == "clean" and may_invent(result.flags):
+            picture = with_warning(picture)
+        picture.save(path, pnginfo=text, dpi=(INCH / grid.spacing,) * 2, compress_level=3)

@@ -1,19 +1,25 @@
 """The PNG beside a run: its projections before and after, on one scale."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from functools import cache
 
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
+from pa_tui.flags import MAY_INVENT, Flag
 from pa_tui.geometry.grid import Grid, scale_bar_length
 
 LONGEST_SIDE = 384  # pixels; larger grids keep one pixel a voxel
 GAP, CAPTION = 8, 22
+INVENTION_WARNING = "may invent anatomy"
+
+
+def may_invent(flags: Iterable[Flag]) -> bool:
+    return any(flag.code == MAY_INVENT for flag in flags)
 
 
 def projections_picture(
-    projections: Mapping[str, Mapping[str, np.ndarray]], grid: Grid, method: str, title: str
+    projections: Mapping[str, Mapping[str, np.ndarray]], grid: Grid, method: str, title: str, flags: Iterable[Flag] = ()
 ) -> Image.Image:
     """A row for each view and a column for each kind. White is the direct image's peak, and black is zero."""
     extent = dict(zip("xyz", grid.steps * grid.shape[::-1], strict=True))
@@ -44,7 +50,17 @@ def projections_picture(
     end = GAP + round(length / pixel)
     draw.rectangle((GAP, top + 13, end - 1, top + 16), 255)
     draw.text((end + GAP, top + 7), f"{length * 1e3:g} mm", 255, _font())
-    return picture
+    return with_warning(picture) if may_invent(flags) else picture
+
+
+def with_warning(picture: Image.Image) -> Image.Image:
+    """The picture over a strip that holds the warning, so that no voxel is covered."""
+    text = f"! The cleaned image {INVENTION_WARNING}"
+    width = max(picture.width, round(_font().getlength(text)) + 2 * GAP)
+    warned = Image.new("L", (width, picture.height + CAPTION), 255)
+    warned.paste(picture)
+    ImageDraw.Draw(warned).text((GAP, picture.height + 4), text, 0, _font())
+    return warned
 
 
 @cache
