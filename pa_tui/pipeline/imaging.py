@@ -1,6 +1,7 @@
 """From raw traces to images, flags and a method's figures. Every interface makes its images here."""
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from pkgutil import resolve_name
 from typing import Self
 
@@ -20,7 +21,8 @@ from pa_tui.methods.registry import METHODS
 from pa_tui.metrics import Metrics
 from pa_tui.pipeline.batches import Shots
 from pa_tui.pipeline.reporter import Reporter
-from pa_tui.progress import Preview, Stage, Tick
+from pa_tui.pipeline.verdict import Evidence
+from pa_tui.progress import Preview, Stage, Tick, ignore
 from pa_tui.recon.backproject import backproject_subsets
 from pa_tui.recon.projections import first_projections, project_maxima
 
@@ -48,11 +50,20 @@ class Images:
 class Imager:
     """Images one scan a batch at a time, and gathers what the batches say about it."""
 
-    def __init__(self, acquisition: Acquisition, settings: Settings, device: torch.device, reporter: Reporter) -> None:
+    def __init__(
+        self,
+        acquisition: Acquisition,
+        settings: Settings,
+        device: torch.device,
+        reporter: Reporter,
+        run_size: tuple[int, int] = (1, 1),
+    ) -> None:
+        """`run_size` is how many frames and wavelengths will be asked for."""
         self.cleaner = make_cleaner(settings)
         self.metrics = Metrics()
+        self.evidence: Evidence | None = None  # of the first batch, once it is cleaned
         self.arrays: dict[str, np.ndarray] = {}
-        self._acquisition, self._device, self._reporter = acquisition, device, reporter
+        self._acquisition, self._device, self._reporter, self._run_size = acquisition, device, reporter, run_size
         self._checks: dict[int, FrameCheck] = {}
         self._method_flags: list[Flag] = []
 
@@ -61,7 +72,9 @@ class Imager:
         found = describe(list(self._checks.values()), self._acquisition.channels)
         return tuple(dict.fromkeys([*found, *self._acquisition.flags, *self._method_flags]))
 
-    def images(self, shots: Shots, start: float = 0, end: float = 1) -> dict[str, Images]:
+    def images(
+        self, shots: Shots, start: float = 0, end: float = 1, on_direct: Callable[[Images], object] = ignore
+    ) -> dict[str, Images]:
         """The "ubp" images and, if the method cleans, the "clean" ones. Progress goes from `start` to `end`."""
         acquisition, reporter, cleaner, first = self._acquisition, self._reporter, self.cleaner, not self._checks
         self._checks |= shots.checks
@@ -69,16 +82,24 @@ class Imager:
             traces, layout = shots.filtered(acquisition, self._device)
         with reporter.stage(Stage.BACKPROJECT, start + (end - start) * (DIRECT_SHARE if cleaner else 1)):
             batch = reconstruct(traces, layout, acquisition.filter, cleaner, reporter.tick)
+            batch = replace(batch, places=shots.places, run_size=self._run_size)
             images = {"ubp": Images.of(batch.direct, layout.grid)}
             if not images["ubp"].finite:
+                if batch.direct.is_cuda:  # the CPU then decides whether the scan is at fault
+                    raise FloatingPointError("It gave values that are not finite")
                 raise ScanError(f"{acquisition.source.name}: its samples are too large to be real. Check input.dtype.")
             if first:
                 reporter.show(Preview("ubp", first_projections(images["ubp"].projections), layout.grid))
+        on_direct(images["ubp"])
         if cleaner:
             with reporter.stage(Stage.CLEAN, end):
                 cleaned, images["clean"] = clean(batch, cleaner, reporter.tick)
                 if first:
                     reporter.show(Preview("clean", first_projections(images["clean"].projections), layout.grid))
+            if first:
+                with reporter.stage(Stage.SCORE):
+                    self.evidence = Evidence.of(traces, layout)
+                    self.metrics |= self.evidence.judge(batch.direct, cleaned.volumes)
             self.metrics |= cleaned.metrics
             self.arrays |= cleaned.arrays
             self._method_flags += cleaned.flags
@@ -99,7 +120,7 @@ def reconstruct(traces: Tensor, layout: Layout, kind: str, cleaner: Cleaner | No
 
 
 def clean(batch: Batch, cleaner: Cleaner, tick: Tick) -> tuple[Cleaned, Images]:
-    cleaned = cleaner.clean(batch, tick)
+    cleaned = cleaner.run(batch, tick)
     images = Images.of(cleaned, batch.layout.grid)
     if not images.finite:
         raise MethodError(f"{cleaner.settings.method} gave values that are not finite. Try another method or seed.")

@@ -1,6 +1,6 @@
-"""PSNR and SSIM without a reference: how well the method restores a thinned array's image of this scan.
+"""The self-check: thin the scan's array, clean that image, and score it against the direct image from all detectors.
 
-It scores the method, not the image on screen, and its label says so.
+Its PSNR and SSIM describe the method on a thinner array. They never describe the run's own images.
 """
 
 from pathlib import Path
@@ -12,7 +12,7 @@ from pa_tui.config import Settings, override
 from pa_tui.metrics import Metrics
 from pa_tui.pipeline import imaging
 from pa_tui.pipeline.batches import load_frame
-from pa_tui.pipeline.device import choose_device
+from pa_tui.pipeline.device import Device, run_on_device
 from pa_tui.pipeline.reporter import Reporter
 from pa_tui.pipeline.scoring import similarity_scores
 from pa_tui.progress import Report, Stage, ignore
@@ -29,13 +29,17 @@ def self_check(result: Path, report: Report = ignore, device: str | None = None)
     settings = Settings.model_validate(run.settings | ({"device": device} if device else {}))
     if not run.wants_self_check:
         return {}
-    scores = _score(run, settings, Reporter(report))
+    settings, reporter = (
+        override(settings, {"method": run.stored_metrics.get("cleaned_by", settings.method)}),
+        Reporter(report),
+    )
+    scores = run_on_device(settings.device, lambda chosen: _score(run, settings, reporter, chosen))
     with edit_notes(result.parent) as notes:
         notes.self_checks[result.name] = dict(scores)
     return scores
 
 
-def _score(run: Result, settings: Settings, reporter: Reporter) -> Metrics:
+def _score(run: Result, settings: Settings, reporter: Reporter, device: Device) -> Metrics:
     stride = settings.metrics.self_check
     with reporter.stage(Stage.SELF_CHECK, 0.15):
         acquisition = open_scan(run.source, settings)
@@ -44,7 +48,7 @@ def _score(run: Result, settings: Settings, reporter: Reporter) -> Metrics:
         if fingerprint(acquisition) != run.fingerprint:
             return {"reference": "no self-check: the scan has changed since this run"}
         frame = 0 if acquisition.stack_z is None else acquisition.frames // 2
-        traces, layout = load_frame(acquisition, frame, choose_device(settings.device).torch)
+        traces, layout = load_frame(acquisition, frame, device.torch)
         if (subset := settings.zs_a2a.subset) >= 1:
             settings = override(settings, {"zs_a2a.subset": min(subset / layout.detectors, 0.999)})
         cleaner = imaging.make_cleaner(settings)
@@ -67,4 +71,4 @@ def _score(run: Result, settings: Settings, reporter: Reporter) -> Metrics:
                 )
                 label += ", on the xy projection"
             images["clean"] = (cleaned.projections["xy"] if cleaned.volumes is None else cleaned.volumes)[0]
-        return similarity_scores(images, reference, label)
+        return similarity_scores(images, reference, "; ".join([label, *device.flags]))
