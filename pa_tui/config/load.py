@@ -7,8 +7,7 @@ every profile, so that the order needs no bookkeeping and survives a trip throug
 import json
 import tomllib
 from collections.abc import Iterable, Mapping
-from fnmatch import fnmatchcase
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 from typing import Any
 
 from platformdirs import user_config_path
@@ -17,6 +16,7 @@ from pydantic import ValidationError
 from pa_tui.config.keys import fields, flatten, known_key, tidy_value
 from pa_tui.config.settings import Settings
 from pa_tui.errors import SettingsError
+from pa_tui.methods.registry import DEFAULT_METHOD, method_given
 
 MAX_CONFIG_BYTES = 2**24
 NOT_PER_SCAN = ("watch", "output", "engine", "device")
@@ -54,7 +54,12 @@ def load_settings(config: Path | None = None, overrides: Mapping[str, Any] | Non
 
 def override(settings: Settings, overrides: Mapping[str, Any]) -> Settings:
     """Change settings by dotted key, for every profile too. None restores a default."""
-    return _validate(_merged(settings.model_dump(exclude_unset=True), overrides, Path.cwd(), win=True))
+    tables = _merged(settings.model_dump(exclude_unset=True), overrides, Path.cwd(), win=True)
+    given = [key for key, value in _outside_profiles(overrides).items() if value is not None]
+    for table in (tables, *(profile for profile in tables.get("profiles", {}).values() if "method" in profile)):
+        if (method := method_given(before := table.get("method", DEFAULT_METHOD), given)) != before:
+            table["method"] = method
+    return _validate(tables)
 
 
 def run_overrides(settings: Settings, overrides: Mapping[str, Any]) -> dict[str, Any]:
@@ -63,7 +68,7 @@ def run_overrides(settings: Settings, overrides: Mapping[str, Any]) -> dict[str,
     Keys are dotted and properly spelt, values are JSON, and paths are absolute.
     """
     values = dict(flatten(override(settings, overrides).model_dump(mode="json"))) if overrides else {}
-    given = {known_key(key): value for key, value in flatten(overrides) if not key.lower().startswith("profiles")}
+    given = _outside_profiles(overrides)
     return {key: None if value is None else values[key] for key, value in given.items() if is_per_scan(key)}
 
 
@@ -72,12 +77,14 @@ def is_per_scan(key: str) -> bool:
 
 
 def profile_for(settings: Settings, source: Path) -> str | None:
-    """The first profile with a pattern that fits the scan's name, or the end of its path, in any letter case."""
-    path = source.absolute().as_posix().lower()
+    """The first profile with a pattern that fits the scan's name, or the end of its path, in any letter case.
+
+    A `*` stands for part of one name, and never crosses a `/`.
+    """
+    path = PurePosixPath(source.absolute().as_posix().lower())
     for name, profile in settings.profiles.items():
-        for pattern in (pattern.lower().strip("/") for pattern in profile["match"]):
-            if fnmatchcase(path, f"*/{pattern}") if "/" in pattern else fnmatchcase(path.rpartition("/")[2], pattern):
-                return name
+        if any(path.match(pattern.lower().strip("/") or "/") for pattern in profile["match"]):
+            return name
     return None
 
 
@@ -88,6 +95,10 @@ def settings_for_scan(settings: Settings, source: Path) -> Settings:
     name = profile_for(settings, source)
     tables = settings.model_dump(exclude_unset=True, exclude={"profiles"})
     return _validate(tables if name is None else _with_profile(tables, settings.profiles[name]))
+
+
+def _outside_profiles(overrides: Mapping[str, Any]) -> dict[str, Any]:
+    return {known_key(key): value for key, value in flatten(overrides) if not key.lower().startswith("profiles")}
 
 
 def _read(config: Path) -> dict[str, Any]:

@@ -45,6 +45,7 @@ def test_paths_start_at_the_file_and_those_of_overrides_at_the_working_folder(co
 def test_the_first_fitting_profile_applies(config):
     settings = load_settings(config)
     names = [profile_for(settings, Path(path)) for path in (RING, "/x/bench 2/a.mat", "a.txt", "/ring_a/b.mat")]
+    assert profile_for(settings, Path("/x/bench 2/shared/hot/a.txt")) == "handheld"
     assert names == ["Rotating", "Rotating", "handheld", None]
     ring = settings_for_scan(settings, RING)
     assert (ring.signal.speed_of_sound, ring.array.shape, ring.array.positions, ring.method) == (

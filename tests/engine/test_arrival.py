@@ -165,13 +165,13 @@ def test_real_scans_need_no_settings(harness, real_data, name, tmp_path):
     assert ZEROS not in harness.scans()[name].flags
 
 
-def test_polling_alone_through_an_outage_neither_repeats_nor_misses(harness, configure):
+def test_polling_alone_through_an_outage_neither_repeats_nor_misses(harness, configure, tmp_path):
     configure("watch.events = false")
     write_tiny(harness.hot / "before_outage.hdf5", 10)
     harness.reaches("before_outage.hdf5", State.DONE)
     files = set(harness.out.glob("*/*.h5"))
 
-    away = harness.hot.rename(harness.home / "away")
+    away = harness.hot.rename(tmp_path / "away")
     until(lambda: "cannot be read" in (harness.client.status().folder_problem or ""))
     harness.hot.mkdir()  # the bare mount point
     until(lambda: "mounted" in (harness.client.status().folder_problem or ""))

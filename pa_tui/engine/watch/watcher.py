@@ -65,7 +65,7 @@ class Watcher(threading.Thread):
         settings: Settings,
         post: Callable[["Watcher", FolderEvent], None],
         mount: str,
-        on_poll: Callable[[], None],
+        on_poll: Callable[[], None] = lambda: None,
     ) -> None:
         """`mount` is where the folder's disk or share was mounted when it was last listed."""
         super().__init__(daemon=True)
@@ -128,7 +128,7 @@ class Watcher(threading.Thread):
 
     def _lose(self, problem: str | None) -> None:
         if self._tree:
-            self._had_scans = bool(self._tree.scans)
+            self._had_scans |= bool(self._tree.scans)
         self._problem, self._tree = problem, None
         self._unsettled.clear()
         if self._events:
@@ -148,6 +148,7 @@ class Watcher(threading.Thread):
         if (tree := self._tree) is None:
             self._list_everything()
             return
+        self._had_scans = bool(tree.scans)  # if the folder goes during this poll, its scans seem deleted one by one
         for name in {"", *self._recent_folders}:
             folder = tree.folders.get(name)
             if folder and (time.monotonic() - folder.listed) * SHARE_OF_A_CORE > folder.listing_s:
