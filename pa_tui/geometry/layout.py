@@ -1,10 +1,12 @@
 """Where the detectors and voxels are: all that back- and forward projection need to know."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
 
+from pa_tui.geometry.body import Body
 from pa_tui.geometry.grid import Grid
 
 
@@ -16,6 +18,7 @@ class Layout:
     speed_of_sound: float  # m/s
     delay: float  # s from the laser pulse to the first sample
     grid: Grid
+    body: Body | None = None  # with one, `speed_of_sound` is that of the water around it
 
     @property
     def detectors(self) -> int:
@@ -41,6 +44,13 @@ class Layout:
         corner = np.array([axis[-1] for axis in axes])
         nearest = np.linalg.norm(np.maximum(np.abs(positions) - corner, 0), axis=1)
         return nearest, np.linalg.norm(np.abs(positions) + corner, axis=1)
+
+
+def move_outwards(positions: np.ndarray, centre: np.ndarray, offset: float, ovality: Sequence[float]) -> np.ndarray:
+    """Add offset + ovality[0] cos 2a + ovality[1] sin 2a to each distance from `centre`; a is the angle in x-y."""
+    outwards = unit(positions - centre)
+    x, y, _ = outwards.T
+    return positions + outwards * (offset + ovality[0] * (x * x - y * y) + ovality[1] * 2 * x * y)[:, None]
 
 
 def unit(vectors: np.ndarray) -> np.ndarray:
