@@ -1,6 +1,7 @@
 """What is known of a GPU without torch: the driver's list of cards, and a card's record of failures."""
 
 import shutil
+import signal
 import subprocess
 import time
 from dataclasses import dataclass
@@ -34,9 +35,16 @@ class GpuHealth:
     def is_set_aside(self) -> bool:
         return time.time() < self.retry_at
 
+    def notice(self, device: str) -> str | None:
+        gpu = "the GPU" if device == "auto" else device
+        if self.is_set_aside:
+            until = time.strftime("%H:%M", time.localtime(self.retry_at))
+            return f"Working on the CPU: {gpu} failed, and is set aside until {until}. {self.cause}"
+        return f"The CPU did some work at which {gpu} failed. {self.cause}" if self.failures else None
+
 
 @dataclass(frozen=True)
-class Card:
+class GpuInfo:
     name: str
     driver: str  # its version, such as "580.65.06"
     capability: int  # 75 for sm_75
@@ -56,7 +64,7 @@ def has_driver() -> bool:
     return Path("/dev/nvidiactl").exists() or shutil.which("nvidia-smi") is not None
 
 
-def list_cards() -> list[Card]:
+def list_cards() -> list[GpuInfo]:
     """The machine's NVIDIA cards, even those that torch cannot use. Raises `OSError` if the driver does not say."""
     command = [
         "nvidia-smi",
@@ -71,7 +79,7 @@ def list_cards() -> list[Card]:
     if answer.returncode or not rows or any(len(row) != 4 for row in rows):
         raise OSError((answer.stdout + answer.stderr).strip().partition("\n")[0].rstrip(".") or "it lists no card")
     return [
-        Card(name, driver, round(10 * _number(capability)), _number(mebibytes) / 1024)
+        GpuInfo(name, driver, round(10 * _number(capability)), _number(mebibytes) / 1024)
         for name, driver, capability, mebibytes in rows
     ]
 
@@ -79,6 +87,13 @@ def list_cards() -> list[Card]:
 def describe_error(error: BaseException) -> str:
     """Its first line, as a sentence. CUDA's errors go on with paragraphs of advice on debugging."""
     return (str(error).strip().partition("\n")[0] or type(error).__name__).rstrip(".") + "."
+
+
+def describe_exit(status: int) -> str:
+    """What became of a process that ended with this `Popen.returncode`."""
+    if status == -signal.SIGKILL:
+        return "was killed, perhaps for want of memory"
+    return f"crashed ({signal.strsignal(-status)})" if status < 0 else f"crashed (exit status {status})"
 
 
 def failure_flag(cause: str) -> Flag:

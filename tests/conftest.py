@@ -34,9 +34,14 @@ def gpu(plug_in):
 
 
 @pytest.fixture(params=[75, 90], ids="sm_{}".format)
-def each_gpu(request, plug_in):
-    """The same, once as a T4 and once as an H100."""
-    return plug_in(request.param, checked=True)
+def capability(request):
+    """A T4's and an H100's."""
+    return request.param
+
+
+@pytest.fixture
+def each_gpu(plug_in, capability):
+    return plug_in(capability, checked=True)
 
 
 @pytest.fixture

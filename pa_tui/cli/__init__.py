@@ -7,6 +7,7 @@ import typer
 
 import pa_tui
 from pa_tui.cli.demo import demo
+from pa_tui.cli.doctor import doctor, unsupported_system
 from pa_tui.cli.engine import serve, status, stop, watch
 from pa_tui.cli.export import export
 from pa_tui.cli.inspect import init, inspect
@@ -33,11 +34,14 @@ def _commands(
     if version:
         typer.echo(f"pa-tui {pa_tui.__version__}")
         raise typer.Exit
+    if context.invoked_subcommand != "doctor" and (problem := unsupported_system()):
+        raise PaTuiError(problem)
     if context.invoked_subcommand is None:
         watch()
 
 
 app.command()(demo)
+app.command()(doctor)
 app.command()(watch)
 app.command()(serve)
 app.command()(status)

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import torch
 
-from pa_tui.gpu import Card, Check, list_cards
+from pa_tui.gpu import Check, GpuInfo, list_cards
 
 OLDEST_DRIVER = {12: 525, 13: 580}  # by the major version of CUDA that torch was built with
 OLDEST_CARD = {12: 50, 13: 75}
@@ -43,7 +43,7 @@ def _cuda_version() -> int:
     return int((torch.version.cuda or "0").split(".")[0])
 
 
-def _driver(card: Card) -> Check:
+def _driver(card: GpuInfo) -> Check:
     found, needed = int(card.driver.split(".")[0]), OLDEST_DRIVER.get(_cuda_version(), 0)
     if found >= needed or torch.cuda.is_available():  # NVIDIA's compatibility package lifts the limit
         return Check("driver", True, f"NVIDIA {card.driver}")
@@ -51,7 +51,7 @@ def _driver(card: Card) -> Check:
     return Check("driver", False, f"NVIDIA's driver {card.driver} is too old for this torch. Install {needed}+{other}")
 
 
-def _cards(cards: list[Card]) -> Check:
+def _cards(cards: list[GpuInfo]) -> Check:
     """One usable card is enough: another may only drive the monitor."""
     found = "; ".join(f"{card.name} (sm_{card.capability}, {card.memory_gb:.0f} GB)" for card in cards)
     built = [int("".join(filter(str.isdigit, name))) for name in torch.cuda.get_arch_list()]
@@ -66,7 +66,7 @@ def _cards(cards: list[Card]) -> Check:
     return Check("card", True, found)
 
 
-def _torch_build(cards: list[Card]) -> Check:
+def _torch_build(cards: list[GpuInfo]) -> Check:
     found = f"torch {torch.__version__}"
     needs_12 = bool(cards) and all(
         card.capability <= NEWEST_CUDA_12_CARD

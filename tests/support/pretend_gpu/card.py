@@ -1,5 +1,6 @@
 """The state of the pretend GPUs of one process."""
 
+import itertools
 import math
 import sys
 import threading
@@ -36,10 +37,10 @@ class PretendGpu:
 
     def fail(self, name, *, after=0, error=None, times=1):
         """Fail a launch of `name` once `after` of them have passed. Without an `error`, the process is poisoned."""
-        first = self.launches[name] + after
+        seen = itertools.count()
 
         def strike(launched):
-            if launched == name and first < self.launches[name] <= first + times:
+            if launched == name and after <= next(seen) < after + times:
                 self.poison = None if error else ILLEGAL_ADDRESS
                 raise error or torch.AcceleratorError(ILLEGAL_ADDRESS)
 

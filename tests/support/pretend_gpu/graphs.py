@@ -17,7 +17,10 @@ _captured = weakref.WeakSet()
 
 
 class Stream:
-    def __init__(self, gpu, device=None, *, default=False):
+    gpu = None  # set in a subclass
+
+    def __init__(self, device=None, *, default=False):
+        gpu = self.gpu
         self.device = torch.device("cuda", gpu.index(device))
         self.cuda_stream = 0 if default else 1 + next(_handed_out) % POOLED_STREAMS
         self.synchronize = lambda: gpu.wait(self.device.index, "synchronize")
@@ -30,8 +33,10 @@ class Stream:
 class Graph:
     """A list of operations on fixed tensors."""
 
-    def __init__(self, gpu):
-        self.gpu, self.stream = gpu, None
+    gpu = None  # set in a subclass
+
+    def __init__(self):
+        self.stream = None
         self.workspace_freed = False
         self._steps, self._overwritten = [], []
 

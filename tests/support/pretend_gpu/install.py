@@ -85,6 +85,7 @@ def _cuda_api(gpu):
         for index in gpu.contexts:
             gpu.touch(index)
 
+    stream = type("Stream", (Stream,), {"gpu": gpu})
     return {
         "is_available": lambda: gpu.count > 0,
         "is_initialized": lambda: bool(gpu.contexts),
@@ -104,10 +105,10 @@ def _cuda_api(gpu):
         "max_memory_reserved": lambda device=None: gpu.peak,
         "get_rng_state": lambda device=None: gpu.touch(gpu.index(device)),
         "set_rng_state": lambda state, device=None: gpu.touch(gpu.index(device)),
-        "Stream": partial(Stream, gpu),
-        "current_stream": partial(Stream, gpu, default=True),
+        "Stream": stream,
+        "current_stream": partial(stream, default=True),
         "stream": nullcontext,
-        "CUDAGraph": partial(Graph, gpu),
+        "CUDAGraph": type("CUDAGraph", (Graph,), {"gpu": gpu}),
         "graph": Graph.capture,
         "is_current_stream_capturing": lambda: gpu.thread.capture is not None,
     }

@@ -19,10 +19,12 @@ _installation = ExitStack()  # never closed
 
 
 class PretendMachine:
-    def __init__(self, folder, capability=90, count=1, driver="580.65.06"):
+    def __init__(self, folder, capability=90, count=1, driver="580.65.06", constants=None):
+        """`constants` changes those of modules in the children, as in {"pa_tui.gpu": {"FIRST_PAUSE_S": 1}}."""
         self.folder = folder = Path(folder)
         (folder / "faults").mkdir(parents=True)
         (folder / "card.json").write_text(json.dumps({"capability": capability, "count": count}))
+        (folder / "constants.json").write_text(json.dumps(constants or {}))
         card = f"Pretend sm_{capability}, {driver}, {capability / 10}, 16384"
         (folder / "nvidia-smi").write_text("#!/bin/sh\n" + f"echo '{card}'\n" * count)
         (folder / "nvidia-smi").chmod(0o755)
@@ -54,22 +56,27 @@ class PretendMachine:
         return {int(log.stem): Counter(log.read_text().split()) for log in self.folder.glob("*.log")}
 
 
-class InstallAfterTorch:
-    """An import hook, which `site/sitecustomize.py` puts in every child."""
+class AfterImport:
+    """An import hook that calls `action` with a module as soon as it has been imported."""
+
+    def __init__(self, name, action):
+        self.name, self.action = name, action
 
     def find_spec(self, name, path, target=None):
-        if name != "torch":
+        if name != self.name:
             return None
         spec = PathFinder.find_spec(name, path)
         execute = spec.loader.exec_module
-
-        def execute_and_install(module):
-            execute(module)
-            sys.meta_path.remove(self)
-            _install(Path(os.environ[VARIABLE]))
-
-        spec.loader.exec_module = execute_and_install
+        spec.loader.exec_module = lambda module: (execute(module), self.action(module))
         return spec
+
+
+def enter():
+    """What `site/sitecustomize.py` does in every child."""
+    folder = Path(os.environ[VARIABLE])
+    sys.meta_path.insert(0, AfterImport("torch", lambda _: _install(folder)))
+    for name, values in json.loads((folder / "constants.json").read_text()).items():
+        sys.meta_path.insert(0, AfterImport(name, lambda module, values=values: vars(module).update(values)))
 
 
 def _install(folder):

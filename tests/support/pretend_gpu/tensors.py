@@ -103,6 +103,8 @@ class Functions(TorchFunctionMode):
 
 
 class Operations(TorchDispatchMode):
+    _should_skip_dynamo = classmethod(lambda cls: False)  # or each process would spend seconds importing it
+
     def __init__(self, gpu):
         super().__init__()
         self.gpu = gpu
