@@ -1,4 +1,4 @@
-"""What a checkpoint records about itself, and whether that fits a scan."""
+"""A checkpoint's model card: its architecture, what it was trained for, and whether that fits a scan."""
 
 from typing import Literal, Self
 
@@ -13,17 +13,17 @@ ARRAY_TOLERANCE = 0.03  # of the array's radius
 PIXEL_TOLERANCE = 0.1
 
 
-class Record(BaseModel):
+class Frozen(BaseModel):
     model_config = ConfigDict(frozen=True, allow_inf_nan=False)
 
 
-class Architecture(Record):
+class Architecture(Frozen):
     width: int = Field(ge=1, le=MAX_WIDTH)
     channels: int = Field(1, ge=1, le=4)
     border: Literal["reflect", "replicate"] = "replicate"  # of the up-sampling layers
 
 
-class Purpose(Record):
+class Purpose(Frozen):
     """The images that a network was trained for. None stands for not known."""
 
     views: int | None = None
@@ -71,7 +71,7 @@ class Purpose(Record):
         return found
 
 
-class Scores(Record):
+class ValidationScores(Frozen):
     """Means over the held-out images: PSNR and SSIM where they come in pairs, and otherwise the unpaired error."""
 
     step: int
@@ -96,14 +96,14 @@ class Scores(Record):
         return f"PSNR {self.direct_psnr:.1f} to {self.psnr:.1f} dB, SSIM {self.direct_ssim:.2f} to {self.ssim:.3f}"
 
 
-class Card(Record):
+class Card(Frozen):
     version: Literal[1] = 1
     architecture: Architecture
     # Each image is floored at zero and scaled by its maximum to -1..1; the output is fitted back by least squares.
     scaling: Literal["own-maximum"] = "own-maximum"
     trained_for: Purpose = Purpose()
     note: str = ""
-    validation: Scores | None = None
+    validation: ValidationScores | None = None
     command: str = ""
     training: dict[str, float | int | bool | None] = {}
 

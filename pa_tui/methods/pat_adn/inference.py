@@ -1,4 +1,4 @@
-"""Running the trained half on images of any size and amplitude."""
+"""Cleaning images of any size and amplitude with a trained network."""
 
 from collections.abc import Callable
 
@@ -6,7 +6,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from pa_tui.methods.cuda_graph import Repeated
+from pa_tui.methods.cuda_graph import Repeated, has_bfloat16
 from pa_tui.methods.pat_adn.networks import Remover
 
 SMALLEST_SIDE = 8  # the quarter-size maps need two pixels to be reflected
@@ -32,12 +32,11 @@ def clean_images(network: Network, direct: Tensor) -> Tensor:
 
 
 def mixed_precision(device: torch.device) -> torch.autocast:
-    native = device.type == "cuda" and torch.cuda.get_device_capability(device)[0] >= 8
-    return torch.autocast(device.type, torch.bfloat16, enabled=native, cache_enabled=False)
+    return torch.autocast(device.type, torch.bfloat16, enabled=has_bfloat16(device), cache_enabled=False)
 
 
 class Runner:
-    """A remover on its device. On a GPU a lone image replays a CUDA graph, since the launches outlast the work."""
+    """A network on its device. On a GPU a single image replays a CUDA graph: launching takes longer than the work."""
 
     def __init__(self, remover: Remover, device: torch.device) -> None:
         self.remover, self.device = remover.to(device, memory_format=torch.channels_last), device  # type: ignore[call-overload]

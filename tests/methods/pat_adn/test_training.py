@@ -14,7 +14,7 @@ from pa_tui.cli import app
 from pa_tui.cli.train_display import train_visibly
 from pa_tui.config import load_settings
 from pa_tui.errors import MethodError, SettingsError
-from pa_tui.methods.pat_adn.card import Scores
+from pa_tui.methods.pat_adn.card import ValidationScores
 from pa_tui.methods.pat_adn.catalog import read_card
 from pa_tui.methods.pat_adn.checkpoint import load_checkpoint
 from pa_tui.methods.pat_adn.training import run as training_module
@@ -67,7 +67,7 @@ def test_a_resumed_run_ends_exactly_as_an_unbroken_one(start):
 def test_the_best_weights_are_kept_even_across_a_crash(start, monkeypatch):
     scores = iter([20.0, 25.0, 22.0, 23.0])
     monkeypatch.setattr(
-        training_module, "validate", lambda _, __, step, ___: Scores(step=step, images=1, psnr=next(scores))
+        training_module, "validate", lambda _, __, step, ___: ValidationScores(step=step, images=1, psnr=next(scores))
     )
     list(islice(start(steps=3, validate_every=1), 2))  # the state on disk is still that of step 1
     resumed = start(steps=3, validate_every=1)

@@ -16,7 +16,7 @@ from torch._dynamo.exc import TorchDynamoException
 from pa_tui.config import Settings
 from pa_tui.errors import MethodError, SettingsError
 from pa_tui.files import partial_file, publish
-from pa_tui.methods.pat_adn.card import Architecture, Card, Scores
+from pa_tui.methods.pat_adn.card import Architecture, Card, ValidationScores
 from pa_tui.methods.pat_adn.catalog import read_card
 from pa_tui.methods.pat_adn.checkpoint import checkpoint_bytes, load_tensors
 from pa_tui.methods.pat_adn.training.dataset import Dataset
@@ -59,8 +59,8 @@ class Training:
         self.shape = data.crop_shape(options.crop)
         self.trainer = Trainer(options, device, self.seed)
         self.losses: list[list[float]] = []  # the `LOSSES` of each step
-        self.scores: list[Scores] = []
-        self.best: Scores | None = None
+        self.scores: list[ValidationScores] = []
+        self.best: ValidationScores | None = None
         self._identity = options.model_dump(exclude=MAY_CHANGE) | {"seed": self.seed, "images": data.digest()}
         self._saved_at = -math.inf
         if state_path(target.path).exists() and not target.overwrite:
@@ -140,7 +140,7 @@ class Training:
         if changed := [name for name, value in self._identity.items() if state["identity"].get(name) != value]:
             raise SettingsError(f"{path} is from a run that differs in: {', '.join(changed)}. {START_OVER}")
         self.trainer.restore(state)
-        self.losses, self.scores = state["losses"].tolist(), [Scores(**scores) for scores in state["scores"]]
+        self.losses, self.scores = state["losses"].tolist(), [ValidationScores(**scores) for scores in state["scores"]]
         if self.scores and self.target.path.exists():  # after a crash, the checkpoint may be newer than the state
             self.best = read_card(self.target.path).validation
         elif self.step >= self.steps:

@@ -6,7 +6,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from pa_tui.methods.pat_adn.card import Scores
+from pa_tui.methods.pat_adn.card import ValidationScores
 from pa_tui.methods.pat_adn.inference import Network, clean_images, to_unit
 from pa_tui.methods.pat_adn.training.dataset import Dataset
 from pa_tui.metrics.similarity import psnr, ssim
@@ -16,7 +16,7 @@ DIRECTIONS = 32
 PATCHES_A_SIDE = 2**16
 
 
-def validate(network: Network, data: Dataset, step: int, device: torch.device) -> Scores:
+def validate(network: Network, data: Dataset, step: int, device: torch.device) -> ValidationScores:
     def clean(image: Tensor) -> Tensor:
         return clean_images(network, image[None].to(device))[0].cpu()
 
@@ -26,8 +26,8 @@ def validate(network: Network, data: Dataset, step: int, device: torch.device) -
     if not data.paired:
         # Doing nothing leaves the patches far apart, and erasing changes images that were already clean.
         harm = fmean(float((to_unit(clean(image)) - image).abs().mean()) for image in full)
-        return Scores(step=step, images=len(direct), unpaired_error=harm + _patch_distance(cleaned, full))
-    return Scores(
+        return ValidationScores(step=step, images=len(direct), unpaired_error=harm + _patch_distance(cleaned, full))
+    return ValidationScores(
         step=step,
         images=len(direct),
         psnr=fmean(map(psnr, cleaned, full)),
