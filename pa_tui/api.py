@@ -1,6 +1,7 @@
 """pa-tui for notebooks and scripts. These names are also importable from `pa_tui` itself."""
 
 import os
+import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -20,10 +21,11 @@ from pa_tui.metrics import Metrics
 from pa_tui.metrics.contrast import choose_regions, contrast_scores
 from pa_tui.pipeline import run
 from pa_tui.pipeline.batches import read_shot
-from pa_tui.pipeline.device import choose_device
+from pa_tui.pipeline.device import Device, choose_device, run_on_device
 from pa_tui.pipeline.imaging import Imager
 from pa_tui.pipeline.reporter import Reporter
 from pa_tui.pipeline.scoring import similarity_scores
+from pa_tui.pipeline.verdict import Evidence
 from pa_tui.progress import Report, ignore
 from pa_tui.recon.projections import first_projections
 from pa_tui.results import Result
@@ -51,6 +53,12 @@ class Image:
     grid: Grid
     projections: dict[str, dict[str, np.ndarray]] = field(repr=False)  # by "ubp" or "clean", then by view
     flags: tuple[Flag, ...] = ()
+    evidence: Evidence | None = field(default=None, repr=False)
+
+    @property
+    def verdict(self) -> str | None:
+        """Whether `clean` is "better", the "same" or "worse" than `ubp`. `score` gives the reason."""
+        return score(self).get("verdict")
 
 
 def load(path: PathLike, settings: Mapping[str, Any] | None = None, *, config: PathLike | None = None) -> Scan:
@@ -79,19 +87,30 @@ def clean(
         if not 0 <= index < count:
             raise SettingsError(f"{acquisition.source.name} has no {name} {index}. Give one from 0 to {count - 1}.")
     settings = override(scan.settings, {"method": method}) if method else scan.settings
-    imager = Imager(acquisition, settings, choose_device(settings.device).torch, reporter)
-    images = imager.images(read_shot(acquisition, frame, wavelength))
-    volumes = {kind: each.volumes[0].cpu().numpy() for kind, each in images.items() if each.volumes is not None}
-    projections = {kind: first_projections(each.projections) for kind, each in images.items()}
-    return Image(volumes["ubp"], volumes.get("clean"), acquisition.layout.grid, projections, imager.flags)
+
+    def attempt(device: Device) -> Image:
+        reporter.losses.clear()
+        imager = Imager(acquisition, settings, device.torch, reporter)
+        images = imager.images(shot)
+        volumes = {kind: each.volumes[0].cpu().numpy() for kind, each in images.items() if each.volumes is not None}
+        projections = {kind: first_projections(each.projections) for kind, each in images.items()}
+        flags = (*imager.flags, *device.flags)
+        return Image(volumes["ubp"], volumes.get("clean"), acquisition.layout.grid, projections, flags, imager.evidence)
+
+    shot = read_shot(acquisition, frame, wavelength)
+    _warn_if_gpu_is_unused(settings)
+    return run_on_device(settings.device, attempt)
 
 
 def score(image: Image, reference: Image | np.ndarray | None = None) -> Metrics:
-    """CNR before and after; with a dense scan's image or a (z, y, x) array as the reference, PSNR and SSIM too."""
+    """The verdict and CNR; with a dense scan's image or a (z, y, x) array as the reference, PSNR and SSIM too."""
     if not isinstance(image, Image) or not isinstance(reference, Image | np.ndarray | None):
         raise TypeError("Give images from pa_tui.reconstruct or pa_tui.clean. A Result has its scores in .metrics.")
     regions = choose_regions(image.projections["ubp"][image.grid.main_view], image.grid)
     scores = contrast_scores(image.projections, regions, image.grid)
+    if image.evidence:  # judged afresh, so that `dataclasses.replace(image, clean=own)` judges one's own image
+        cleaned = None if image.clean is None else torch.tensor(image.clean[None], dtype=torch.float32)
+        scores |= image.evidence.judge(torch.tensor(image.ubp[None], dtype=torch.float32), cleaned)
     if reference is None:
         return scores
     truth = reference.ubp if isinstance(reference, Image) else reference
@@ -113,7 +132,13 @@ def process(
 ) -> Result:
     """Every frame and wavelength of a scan into a result file, as the hot folder would make it."""
     given = _settings(settings, config)
+    _warn_if_gpu_is_unused(given)
     return run.process(scan_path(Path(path), given), given, Path(out), report, overrides=settings)
+
+
+def _warn_if_gpu_is_unused(settings: Settings) -> None:
+    if notice := choose_device(settings.device).notice:
+        warnings.warn(notice, RuntimeWarning, stacklevel=3)
 
 
 def _settings(settings: Mapping[str, Any] | None, config: PathLike | None) -> Settings:

@@ -1,31 +1,31 @@
 """Tasks spread over a Dask cluster whose machines share a file system.
 
 Dask runs a task again when its worker is lost, even if the task had in fact finished. So the results folder decides
-what is done, under a lock, and running a task twice is harmless.
+what is done, under a lock, and running a task twice is harmless. A worker that is only cut off from the
+scheduler goes on working, and holds that lock until it is done.
 """
 
 import logging
 import threading
 from collections.abc import Iterator, Sequence
 from concurrent.futures import CancelledError
-from contextlib import ExitStack
+from dataclasses import replace
+from functools import cache
 from typing import TYPE_CHECKING
 from uuid import uuid4
 
-from filelock import FileLock
-
-from pa_tui.batch.local import Task, TaskResult, run_task
+from pa_tui.batch.local import Task, TaskResult
+from pa_tui.batch.runner import TaskRunner
 from pa_tui.config.load import run_overrides
 from pa_tui.errors import PaTuiError, SettingsError
 from pa_tui.files import remove_leftovers
-from pa_tui.results import Result
-from pa_tui.results.plan import Plan
 
 if TYPE_CHECKING:
     from distributed import Future
 
 CONNECT_SECONDS = 10
 _one_task = threading.Lock()  # a task takes all of its process's cores or its GPU, and seeds global generators
+_runner = cache(TaskRunner)  # one for each worker process
 
 
 def run_tasks(tasks: Sequence[Task], address: str) -> Iterator[TaskResult]:
@@ -61,15 +61,8 @@ def run_tasks(tasks: Sequence[Task], address: str) -> Iterator[TaskResult]:
 
 def run_once(task: Task) -> TaskResult:
     """What a worker runs: the task, unless the results folder has it already."""
-    with _one_task, ExitStack() as claim:
-
-        def finished(plan: Plan) -> Result | None:
-            # A worker that is only cut off from the scheduler goes on working, and holds this lock until it is done.
-            (task.out / ".claims").mkdir(parents=True, exist_ok=True)
-            claim.enter_context(FileLock(task.out / ".claims" / f"{plan.folder.name}-{plan.digest}"))
-            return next(filter(plan.repeats, plan.results()), None)
-
-        return run_task(task, finished=finished)
+    with _one_task:
+        return _runner().run(replace(task, skip_if_done=True))
 
 
 def _portable(task: Task) -> Task:

@@ -160,4 +160,5 @@ def _describe(client: "Client", state: "Status") -> Iterator[tuple[str, object]]
         yield "worker", f"{worker.device}, {doing}, {worker.memory / 1e9:.1f} GB, pid {worker.pid}"
     if state.alive:
         yield from (("problem", problem) for problem in state.problems)
-        yield from (("notice", text) for text in (state.notice, *(each.notice for each in state.workers)) if text)
+        notices = dict.fromkeys([state.notice, *(each.notice for each in state.workers)])
+        yield from (("notice", text) for text in notices if text and text not in state.problems)

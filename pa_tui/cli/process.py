@@ -3,6 +3,7 @@
 import json
 import os
 from collections.abc import Iterator
+from contextlib import closing
 from dataclasses import asdict
 from pathlib import Path
 from pkgutil import resolve_name
@@ -17,6 +18,8 @@ from pa_tui.terminal.text import printable
 if TYPE_CHECKING:
     from pa_tui.batch.local import Task, TaskResult
     from pa_tui.config import Settings
+
+VERDICT_COLOURS = {"better": "green", "worse": "red"}
 
 
 def process(
@@ -53,10 +56,13 @@ def process(
 
     if scheduler:
         from pa_tui.batch.cluster import run_tasks
-    failed = 0
+    failed, notices = 0, set()
     for outcome in run_tasks(tasks, scheduler) if scheduler else _run_here(tasks):
         failed += outcome.error is not None
-        typer.echo("\n".join(map(printable, _summary(outcome))), err=True)
+        if outcome.notice and outcome.notice not in notices:
+            notices.add(outcome.notice)
+            typer.echo(printable(outcome.notice), err=True)
+        typer.echo("\n".join(_summary(outcome)), err=True)
         if as_json:
             typer.echo(json.dumps(asdict(outcome) | {"status": outcome.status}, default=str))
     if len(tasks) > 1:
@@ -81,13 +87,11 @@ def _sweep(sizes: str, settings: "Settings") -> list[dict[str, Any]]:
     from pa_tui.methods.registry import SUBSET_METHODS
     from pa_tui.methods.zs_a2a.settings import parse_subsets
 
-    if settings.method not in SUBSET_METHODS:
+    variants = [{"zs_a2a.subset": size} for size in parse_subsets(sizes)]
+    if any(override(settings, variant).method not in SUBSET_METHODS for variant in variants):
         raise SettingsError(
             f"{settings.method} has no subset size to sweep. Use --method {' or '.join(SUBSET_METHODS)}."
         )
-    variants = [{"zs_a2a.subset": size} for size in parse_subsets(sizes)]
-    for variant in variants:
-        override(settings, variant)
     return variants
 
 
@@ -110,24 +114,22 @@ def _run_here(tasks: list["Task"]) -> Iterator["TaskResult"]:
     from rich.console import Console
     from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
 
-    from pa_tui.batch.local import run_task
-    from pa_tui.pipeline.device import choose_device
+    from pa_tui.batch.runner import TaskRunner
 
-    if notice := choose_device(tasks[0].settings.device).notice:
-        typer.echo(printable(notice), err=True)
     console = Console(stderr=True)
     label = TextColumn("{task.fields[name]}  {task.description:<11}", markup=False)
     columns = label, BarColumn(), TaskProgressColumn(), TimeRemainingColumn()
-    for number, task in enumerate(tasks, 1):
-        with Progress(*columns, console=console, transient=True, disable=not console.is_terminal) as bar:
-            row = bar.add_task("", total=1, name=f"{number}/{len(tasks)} {printable(task.source.name)}")
-            outcome = run_task(task, lambda now: bar.update(row, completed=now.fraction, description=now.stage))  # noqa: B023
-        yield outcome
+    with closing(TaskRunner()) as runner:
+        for number, task in enumerate(tasks, 1):
+            with Progress(*columns, console=console, transient=True, disable=not console.is_terminal) as bar:
+                row = bar.add_task("", total=1, name=f"{number}/{len(tasks)} {printable(task.source.name)}")
+                outcome = runner.run(task, lambda now: bar.update(row, completed=now.fraction, description=now.stage))  # noqa: B023
+            yield outcome
 
 
 def _summary(outcome: "TaskResult") -> Iterator[str]:
     if outcome.error is not None:
-        yield from f"failed  {outcome.error}".split("\n")
+        yield from map(printable, f"failed  {outcome.error}".split("\n"))
         return
     metrics, parts = cast(dict[str, Any], outcome.metrics), []
     if "subset" in metrics:
@@ -136,8 +138,9 @@ def _summary(outcome: "TaskResult") -> Iterator[str]:
         if values := [f"{value:.{digits}f}" for kind in ("ubp", "clean") if (value := metrics.get(name, {}).get(kind))]:
             parts.append(f"{name.upper()} {' -> '.join(values)}")
     parts.append("already done" if outcome.skipped else f"{outcome.seconds['total']:.2f} s")
-    yield f"done    {outcome.source.name}  {'  '.join(parts)}"
-    if "reference" in metrics:
-        yield f"        PSNR and SSIM: {metrics['reference']}"
-    yield from (f"        ! {flag}" for flag in outcome.flags)
-    yield f"        {outcome.result}"
+    yield printable(f"done    {outcome.source.name}  {'  '.join(parts)}")
+    if verdict := metrics.get("verdict"):
+        yield f"        {typer.style(verdict, VERDICT_COLOURS.get(verdict))}: {printable(metrics['verdict_reason'])}"
+    references = [f"PSNR and SSIM: {metrics['reference']}"] if "reference" in metrics else []
+    for line in (*references, *(f"! {flag}" for flag in outcome.flags), outcome.result):
+        yield f"        {printable(line)}"

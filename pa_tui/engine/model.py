@@ -102,7 +102,8 @@ class WorkerStatus:
     ready: bool = False
     busy: bool = False
     memory: int = 0  # bytes in use: the GPU's, or the process's
-    notice: str | None = None  # why the GPU is not used
+    notice: str | None = None  # why the GPU is not used, or how it last failed
+    set_aside: bool = False  # its GPU keeps failing, and will be tried again later
 
 
 @dataclass(frozen=True)
@@ -131,4 +132,5 @@ class Status:
         """What needs a person's attention."""
         if not self.responding:
             return ["The engine does not respond." if self.alive else "The engine is not running."]
-        return [problem for problem in (self.folder_problem, self.hold, self.config_error) if problem]
+        gpus = dict.fromkeys(worker.notice for worker in self.workers if worker.set_aside)
+        return [problem for problem in (self.folder_problem, self.hold, self.config_error, *gpus) if problem]

@@ -2,6 +2,7 @@
 
 import logging
 import time
+from dataclasses import replace
 
 from pa_tui.engine.disk import lack_of_room_in
 from pa_tui.engine.model import State
@@ -11,6 +12,7 @@ from pa_tui.engine.sync import Sync
 from pa_tui.engine.workers.messages import Advanced, DiagnosticJob, Ended, NewData, Outcome, RunJob, SelfCheckJob
 from pa_tui.engine.workers.process import Assignment, WorkerProcess
 from pa_tui.errors import ResultError
+from pa_tui.progress import Stage
 from pa_tui.terminal.text import printable
 
 log = logging.getLogger(__name__)
@@ -73,14 +75,19 @@ class Outcomes:
         with store.transaction():
             self._sync.recover([run for run in map(store.run, run_ids) if run])
             for each in worker.assignments:
-                if each is worker.current and at_fault and each.cancelled is None:
-                    self._charge(each, cause, worker.last_output, tries)
-                elif isinstance(each.job, RunJob):
-                    store.add_log(each.row_id, f"{cause}, through no fault of this run.")
+                if each is not worker.current or not at_fault or each.cancelled is not None:
+                    if isinstance(each.job, RunJob):
+                        store.add_log(each.row_id, f"{cause}, through no fault of this run.")
+                elif worker.gpu_failure:  # it is not charged with a try
+                    worker.try_differently(replace(each.job, gpu_failure=worker.gpu_failure))
+                    if not isinstance(each.job, DiagnosticJob):
+                        store.add_log(each.row_id, f"{cause} on the GPU. The CPU is next.\n{worker.last_output}")
+                else:
+                    self._charge(worker, each, cause, tries)
             for run_id in run_ids:
                 store.requeue(run_id)
 
-    def _charge(self, assignment: Assignment, cause: str, last_output: str, tries: int) -> None:
+    def _charge(self, worker: WorkerProcess, assignment: Assignment, cause: str, tries: int) -> None:
         store, job = self._store, assignment.job
         if isinstance(job, DiagnosticJob):
             store.answer(assignment.row_id, f"{cause}.")
@@ -89,14 +96,19 @@ class Outcomes:
         if run is None or (run.state == State.DONE) != isinstance(job, SelfCheckJob):
             return
         store.count_crash(run.id)
-        store.add_log(run.id, f"{cause} (try {run.crashes + 1} of {tries}).\n{last_output}")
+        store.add_log(run.id, f"{cause} (try {run.crashes + 1} of {tries}).\n{worker.last_output}")
         if run.crashes + 1 < tries:
             return
         if isinstance(job, SelfCheckJob):
             store.end_self_check(run.id)
+            return
+        name = job.source.relative_to(self._sync.paths.folder)
+        failure = f"{name}: {cause.lower()}; gave up after {tries} tries. See the log, then retry."
+        if run.stage == Stage.CLEAN and not job.cleaner_failure:
+            worker.try_differently(replace(job, cleaner_failure=failure))
         else:
-            name = job.source.relative_to(self._sync.paths.folder)
-            store.fail(run.id, f"{name}: {cause.lower()}; gave up after {tries} tries. See the log, then retry.")
+            worker.try_differently(replace(job, gpu_failure=None, cleaner_failure=None))  # a retry starts afresh
+            store.fail(run.id, failure)
 
     def _ended_without_result(self, assignment: Assignment, news: Ended) -> None:
         store = self._store

@@ -1,6 +1,7 @@
 """A scan's frames, read a few at a time and made ready to back-project."""
 
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
 import numpy as np
@@ -12,7 +13,7 @@ from pa_tui.acquisition.checks import FrameCheck, check_frame
 from pa_tui.errors import ScanError
 from pa_tui.geometry.layout import Layout
 from pa_tui.recon.filters import filter_traces
-from pa_tui.recon.memory import piece
+from pa_tui.recon.memory import piece, upload
 
 BATCH_VALUES = 1 << 23  # voxels or samples, whichever are more
 
@@ -31,9 +32,7 @@ class Shots:
 
     def filtered(self, acquisition: Acquisition, device: torch.device) -> tuple[Tensor, Layout]:
         layout = acquisition.layout.select(self.usable)
-        return filter_traces(
-            torch.from_numpy(self.raw).to(device), layout, acquisition.filter, acquisition.band
-        ), layout
+        return filter_traces(upload(self.raw, device), layout, acquisition.filter, acquisition.band), layout
 
 
 def read_shot(acquisition: Acquisition, frame: int, wavelength: int) -> Shots:
@@ -45,13 +44,22 @@ def load_frame(acquisition: Acquisition, frame: int, device: torch.device) -> tu
     return _read(acquisition, frame).filtered(acquisition, device)
 
 
-def read_batches(acquisition: Acquisition) -> Iterator[Shots]:
-    """Every shot once.
-
-    The first batch starts with frame 0 and is spread over the scan, since methods that learn do so from it.
-    """
-    layout, wavelengths = acquisition.layout, len(acquisition.wavelengths_nm)
+def read_batches(acquisition: Acquisition) -> Generator[Shots, None, None]:
+    """Every shot once. While the caller works on one batch, a thread reads the next."""
+    layout = acquisition.layout
     most = max(1, piece(BATCH_VALUES) // max(layout.grid.size, layout.detectors * acquisition.samples))
+    batches = _batches(acquisition, most)
+    shots = next(batches, None)
+    with ThreadPoolExecutor(1, "reader") as reader:
+        while shots is not None:
+            coming = reader.submit(next, batches, None)
+            yield shots
+            shots = coming.result()
+
+
+def _batches(acquisition: Acquisition, most: int) -> Iterator[Shots]:
+    """The first starts with frame 0 and is spread over the scan, since methods that learn do so from it."""
+    wavelengths = len(acquisition.wavelengths_nm)
     spread = np.linspace(0, acquisition.frames - 1, max(1, most // wavelengths)).round().astype(int).tolist()
     held: list[Shots] = []
     for frame in dict.fromkeys([*spread, *range(acquisition.frames)]):

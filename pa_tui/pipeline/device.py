@@ -1,7 +1,6 @@
 """Which processor does the work, and what happens when a GPU fails at it: the work is done again on the CPU."""
 
 import gc
-import time
 import traceback
 from collections import defaultdict
 from collections.abc import Callable, Iterator
@@ -42,6 +41,7 @@ class GpuState:
 
     health: GpuHealth = field(default_factory=GpuHealth)
     checked: bool = False  # it passed the start-up check, and has not been set aside since
+    missing: str | None = None  # why torch does not see it, with the remedy
     failed_here: bool = False  # the engine and `process` then replace this process
     poisoned: bool = False  # after some errors, every CUDA call fails until the process ends
 
@@ -52,6 +52,7 @@ class GpuState:
 
 _states: defaultdict[torch.device, GpuState] = defaultdict(GpuState)
 _working_on: ContextVar[torch.device] = ContextVar("working_on", default=CPU)
+_avoided_for: ContextVar[str | None] = ContextVar("avoided_for", default=None)
 
 
 def gpu_state(name: str) -> GpuState:
@@ -63,26 +64,17 @@ def choose_device(name: str) -> Device:
     """The named GPU if it passes the start-up check and is not set aside, else the CPU."""
     if name == "cpu" or (name == "auto" and not has_driver() and not torch.cuda.is_available()):
         return _cpu()
+    if cause := _avoided_for.get():
+        return _cpu(None, failure_flag(cause))
     gpu, state = _named(name), gpu_state(name)
-    if not torch.cuda.is_available():
-        return _cpu(f"Working on the CPU. {_unmet_requirement()}")
-    if gpu.index >= (count := torch.cuda.device_count()):
-        return _cpu(f"Working on the CPU. There is no {gpu}: the last GPU of this machine is cuda:{count - 1}.")
-    if not (state.checked or state.poisoned or state.health.is_set_aside):
-        try:
-            with _working(gpu):
-                check_gpu(gpu)
-            state.checked = True
-        except Exception as error:  # Triton passes on whatever its compiler, linker and driver raise
-            state.record_failure(_unmet_requirement() or describe_error(error), set_aside=True)
-    if state.poisoned:
-        outlook = "this process cannot use it again: restart Python"
-    elif not state.checked:
-        outlook = f"is set aside until {time.strftime('%H:%M', time.localtime(state.health.retry_at))}"
-    else:
+    if not (state.checked or state.poisoned or state.missing or state.health.is_set_aside):
+        _start(gpu, state)
+    if state.missing:
+        return _cpu(f"Working on the CPU. {state.missing}")
+    if state.checked and not state.poisoned:
         return Device(gpu, torch.cuda.get_device_name(gpu))
-    cause = state.health.cause
-    return _cpu(f"Working on the CPU: {gpu} failed, and {outlook}. {cause}", failure_flag(cause))
+    for_good = f"Working on the CPU: {gpu} failed, and only a new Python process can use it. {state.health.cause}"
+    return _cpu(for_good if state.poisoned else state.health.notice(name), failure_flag(state.health.cause))
 
 
 def run_on_device(name: str, work: Callable[[Device], T]) -> T:
@@ -90,7 +82,6 @@ def run_on_device(name: str, work: Callable[[Device], T]) -> T:
     device = choose_device(name)
     if device.torch == CPU:
         return _run(work, device)
-    state, cause = gpu_state(name), None
     for divisor, flags in ((1, ()), (SMALLER_PIECES, (IN_SMALLER_PIECES,))):
         try:
             with pieces_divided_by(divisor):
@@ -101,12 +92,12 @@ def run_on_device(name: str, work: Callable[[Device], T]) -> T:
             if not _may_be_the_gpus(error):
                 raise
             cause = describe_error(error)
-        release_memory()  # only now, since the error's traceback held the tensors
-        if cause:
             break
+        release_memory()  # only now, since the error's traceback held the tensors
     else:
         return _run(work, _cpu(None, OUT_OF_MEMORY))
 
+    state = gpu_state(name)
     if not state.poisoned and not _responds(device.torch):
         state.poisoned = True
         state.record_failure(cause)
@@ -116,16 +107,53 @@ def run_on_device(name: str, work: Callable[[Device], T]) -> T:
     return result
 
 
+@contextmanager
+def avoiding_gpus(cause: str | None) -> Iterator[None]:
+    """For a second try at work that crashed or hung a process on a GPU. With no cause, it changes nothing."""
+    token = _avoided_for.set(cause)
+    try:
+        yield
+    finally:
+        _avoided_for.reset(token)
+
+
+def record_success(device: Device) -> None:
+    """A whole run clears a GPU's failures. Lighter work does not, or it would hide a card that fails every training."""
+    if device.torch != CPU:
+        _states[device.torch].health = GpuHealth()
+
+
 def wait_for_device() -> None:
     """Return once the device of the work in hand has done all that it was given."""
     if (device := _working_on.get()) != CPU:
         torch.cuda.synchronize(device)
 
 
+def is_callers_own(error: Exception) -> bool:
+    return CALLERS_OWN in getattr(error, "__notes__", ())
+
+
 def release_memory() -> None:
     gc.collect()
     with suppress(RuntimeError):  # a poisoned process can free nothing
         torch.cuda.empty_cache()
+
+
+def _start(gpu: torch.device, state: GpuState) -> None:
+    try:
+        if torch.cuda.is_available() and gpu.index < torch.cuda.device_count():
+            with _working(gpu):
+                check_gpu(gpu)
+            state.checked = True
+            return
+        state.missing = (
+            _unmet_requirement() or f"There is no {gpu}: GPUs are numbered from 0, as nvidia-smi lists them."
+        )
+        if state.health.failures:  # a card that has vanished may come back
+            state.record_failure(state.missing, set_aside=True)
+            state.missing = None
+    except Exception as error:  # Triton passes on whatever its compiler, linker and driver raise
+        state.record_failure(_unmet_requirement() or describe_error(error), set_aside=True)
 
 
 def _run(work: Callable[[Device], T], device: Device) -> T:
@@ -145,7 +173,7 @@ def _working(device: torch.device) -> Iterator[None]:
 
 def _may_be_the_gpus(error: Exception) -> bool:
     """Its libraries raise errors of every type, and its wrong numbers can make a training diverge."""
-    if CALLERS_OWN in getattr(error, "__notes__", ()):
+    if is_callers_own(error):
         return False
     if isinstance(error, OSError):  # Triton writes what it compiles to disk
         return any("/triton/" in frame.filename for frame in traceback.extract_tb(error.__traceback__))

@@ -1,10 +1,10 @@
 """Previews that need a scan's raw data. Each gives a few small arrays, and writes nothing."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 from pathlib import Path
-from typing import Any
+from typing import Any, TypedDict
 
 import numpy as np
 import torch
@@ -17,8 +17,9 @@ from pa_tui.errors import ScanError
 from pa_tui.geometry.grid import VIEWS, Grid
 from pa_tui.geometry.layout import Layout
 from pa_tui.pipeline.batches import load_frame
-from pa_tui.pipeline.device import choose_device
-from pa_tui.progress import Progress, Report, Stage, Tick, ignore
+from pa_tui.pipeline.device import Device, run_on_device
+from pa_tui.pipeline.reporter import Reporter
+from pa_tui.progress import Report, Stage, Tick, ignore
 from pa_tui.recon.backproject import backproject, backproject_subsets
 from pa_tui.recon.focus import sampled, search_speed, telling_plane
 
@@ -30,12 +31,43 @@ VARIATION_PAIRS = (12, 100)  # of subsets: the fewest, and the paper's number, t
 Arguments = Mapping[str, Any]
 
 
+class Sinogram(TypedDict):
+    sinogram: np.ndarray  # (rows, columns), at most `SINOGRAM_SHAPE`
+    bad: np.ndarray  # for each row: whether it holds a dead, clipped or noisy channel
+    time_us: np.ndarray  # of each column
+    detectors: int
+
+
+class Plane(TypedDict):
+    image: np.ndarray
+    columns: np.ndarray  # m
+    rows: np.ndarray  # m
+    view: str
+    position: float  # m, along the third axis
+    speed: float
+
+
+class Variation(Plane):
+    subsets: int
+    subset: int  # detectors in each
+
+
+class FocusCurve(TypedDict):
+    speeds: np.ndarray
+    scores: np.ndarray
+    best: float
+    clear: bool
+    speed: float  # the one that the search was centred on
+    reason: str
+
+
 def run_diagnostic(
     name: str, source: Path, settings: Settings, arguments: Arguments, report: Report = ignore
 ) -> dict[str, np.ndarray]:
     """Run "sinogram", "plane", "focus" or "variation".
 
     All take `frame` and `wavelength`. The last three take `speed`, and those that give a plane `view` and `index`.
+    The answer has the keys of its type above, each as an array, and `flags`, which say so if the GPU failed at it.
     """
     settings = settings_for_scan(settings, source)
     try:
@@ -49,14 +81,14 @@ def run_diagnostic(
         frame = scan.frames // 2 if index is None else index
     if not (0 <= frame < scan.frames and 0 <= wavelength < len(scan.wavelengths_nm)):
         raise ScanError(f"{source.name} has no frame {frame + 1} at wavelength {wavelength + 1}. Reprocess the scan.")
-    shot = _shot(scan, frame, wavelength, choose_device(settings.device).torch)
-    answer = DIAGNOSTICS[name](
-        shot,
-        settings,
-        arguments,
-        lambda fraction, losses=None, preview=None: report(Progress(Stage.BACKPROJECT, fraction)),
-    )
-    return {key: np.asarray(value) for key, value in answer.items()}
+    reporter = Reporter(report)
+
+    def attempt(device: Device) -> dict[str, np.ndarray]:
+        with reporter.stage(Stage.BACKPROJECT, 1):
+            answer = DIAGNOSTICS[name](_shot(scan, frame, wavelength, device.torch), settings, arguments, reporter.tick)
+        return {key: np.asarray(value) for key, value in answer.items()} | {"flags": np.array(device.flags, str)}
+
+    return run_on_device(settings.device, attempt)
 
 
 @dataclass(frozen=True)
@@ -113,7 +145,7 @@ class _Shot:
 _shot = lru_cache(maxsize=1)(_Shot)
 
 
-def _sinogram(shot: _Shot, settings: Settings, arguments: Arguments, tick: Tick) -> dict[str, Any]:
+def _sinogram(shot: _Shot, settings: Settings, arguments: Arguments, tick: Tick) -> Sinogram:
     """The raw traces less their baselines. Each cell keeps its block's extreme, so a spike cannot hide."""
     raw, layout = shot.scan.read_frame(shot.frame), shot.scan.layout
     check = check_frame(raw)
@@ -133,13 +165,13 @@ def _sinogram(shot: _Shot, settings: Settings, arguments: Arguments, tick: Tick)
     }
 
 
-def _plane(shot: _Shot, settings: Settings, arguments: Arguments, tick: Tick) -> dict[str, Any]:
+def _plane(shot: _Shot, settings: Settings, arguments: Arguments, tick: Tick) -> Plane:
     traces, layout, view = shot.plane(arguments)
     traces, layout = sampled(traces, layout, PLANE_WORK[traces.device.type], PLANE_DETECTORS)
     return _placed(backproject(traces, layout), layout, view)
 
 
-def _focus(shot: _Shot, settings: Settings, arguments: Arguments, tick: Tick) -> dict[str, Any]:
+def _focus(shot: _Shot, settings: Settings, arguments: Arguments, tick: Tick) -> FocusCurve:
     traces, layout = shot.whole(arguments)
     focus = search_speed(traces, layout, tick)
     return {
@@ -152,7 +184,7 @@ def _focus(shot: _Shot, settings: Settings, arguments: Arguments, tick: Tick) ->
     }
 
 
-def _variation(shot: _Shot, settings: Settings, arguments: Arguments, tick: Tick) -> dict[str, Any]:
+def _variation(shot: _Shot, settings: Settings, arguments: Arguments, tick: Tick) -> Variation:
     """The coefficient of variation over random subsets, in percent up to 100: low on structure, high on artifacts."""
     traces, layout, view = shot.plane(arguments)
     work = PLANE_WORK[traces.device.type]
@@ -167,10 +199,10 @@ def _variation(shot: _Shot, settings: Settings, arguments: Arguments, tick: Tick
         total += images.sum(0)
         squares += images.square().sum(0)
     variation = (2 * pairs * squares / total.square() - 1).clamp_min(0).sqrt().nan_to_num(1).clamp_max(1)
-    return _placed(100 * variation.float(), layout, view) | {"subsets": 2 * pairs, "subset": size}
+    return {**_placed(100 * variation.float(), layout, view), "subsets": 2 * pairs, "subset": size}
 
 
-def _placed(image: Tensor, layout: Layout, view: str) -> dict[str, Any]:
+def _placed(image: Tensor, layout: Layout, view: str) -> Plane:
     columns, rows = layout.grid.view_axes(view)
     return {
         "image": image.squeeze(VIEWS[view]).cpu().numpy(),
@@ -182,4 +214,9 @@ def _placed(image: Tensor, layout: Layout, view: str) -> dict[str, Any]:
     }
 
 
-DIAGNOSTICS = {"sinogram": _sinogram, "plane": _plane, "focus": _focus, "variation": _variation}
+DIAGNOSTICS: dict[str, Callable[[_Shot, Settings, Arguments, Tick], Mapping[str, object]]] = {
+    "sinogram": _sinogram,
+    "plane": _plane,
+    "focus": _focus,
+    "variation": _variation,
+}

@@ -1,25 +1,33 @@
 """One scan to one result: read, filter, back-project, clean, score, write. Every interface's runs are made here."""
 
-from collections.abc import Mapping
-from contextlib import ExitStack
-from functools import partial
+import traceback
+from collections.abc import Mapping, Sequence
+from contextlib import ExitStack, closing, suppress
+from dataclasses import replace
+from functools import cache, partial
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any
+from typing import Any, NoReturn
 
 import torch
 
 from pa_tui.acquisition import Acquisition
 from pa_tui.config import Settings, override
-from pa_tui.pipeline.batches import read_batches, read_shot
-from pa_tui.pipeline.device import Device, choose_device, run_on_device
+from pa_tui.errors import Cancelled, PaTuiError, ScanError
+from pa_tui.flags import Flag
+from pa_tui.gpu import describe_error
+from pa_tui.methods.registry import METHODS
+from pa_tui.pipeline.batches import Shots, read_batches, read_shot
+from pa_tui.pipeline.device import Device, choose_device, is_callers_own, record_success, run_on_device
 from pa_tui.pipeline.imaging import Imager, Images
 from pa_tui.pipeline.reporter import Reporter
 from pa_tui.pipeline.scoring import score_run
 from pa_tui.pipeline.startup_check import load_cpu_kernel
 from pa_tui.progress import Report, Stage, ignore
 from pa_tui.results import Result
-from pa_tui.results.plan import Plan, plan_run
+from pa_tui.results.history import read_runs
+from pa_tui.results.plan import CLEANING_FAILED, Plan, plan_run
+from pa_tui.results.settings import settings_digest
 from pa_tui.results.writer import RunWriter, new_run
 
 VERSIONS = {"pa-tui": version("pa-tui"), "torch": torch.__version__}
@@ -41,9 +49,28 @@ def process(
 
 
 def make_run(plan: Plan, report: Report = ignore, *, live_previews: bool = True) -> Result:
-    """A run that fails or is cancelled leaves nothing in the results folder."""
+    """If the cleaner fails, the direct image is saved as a run of its own. Any other failure leaves nothing."""
     reporter = Reporter(report, live_previews and report is not ignore, plan.seconds)
-    return run_on_device(plan.settings.device, partial(_attempt, plan, reporter))
+    try:
+        return run_on_device(plan.settings.device, partial(_attempt, plan, reporter, ()))
+    except (Cancelled, ScanError, OSError):
+        raise
+    except Exception as error:
+        if METHODS[plan.settings.method].cleaner is None or is_callers_own(error):
+            raise
+        traceback.clear_frames(error.__traceback__)  # they hold the cleaner's tensors
+        fail_with_direct_image(plan, error, reporter)
+
+
+def fail_with_direct_image(plan: Plan, failure: Exception, reporter: Reporter) -> NoReturn:
+    """Save the direct image of a run whose cleaner failed, and raise that failure."""
+    with suppress(PaTuiError, OSError, MemoryError):  # the first failure is the one to report
+        saved = f"The direct image is saved as {_save_direct(plan, failure, reporter).name}."
+        if isinstance(failure, PaTuiError):
+            failure.args = (f"{failure} {saved}",)
+        else:
+            failure.add_note(saved)
+    raise failure
 
 
 def preview(acquisition: Acquisition, settings: Settings, report: Report) -> None:
@@ -53,52 +80,58 @@ def preview(acquisition: Acquisition, settings: Settings, report: Report) -> Non
     run_on_device(settings.device, lambda device: Imager(acquisition, direct, device.torch, reporter).images(shot))
 
 
-def _attempt(plan: Plan, reporter: Reporter, device: Device) -> Result:
+def _save_direct(plan: Plan, failure: Exception, reporter: Reporter) -> Path:
+    settings = override(plan.settings, {"method": "ubp"})
+    direct = replace(plan, settings=settings, digest=settings_digest(settings))
+    for run in read_runs(plan.folder):
+        if (run.fingerprint, run.settings_digest) == (direct.fingerprint, direct.digest):
+            return run.path
+    flag = Flag(CLEANING_FAILED, f"not cleaned, because {plan.settings.method} failed: {describe_error(failure)}")
+    return run_on_device(settings.device, partial(_attempt, direct, reporter, [flag])).path
+
+
+def _attempt(plan: Plan, reporter: Reporter, flags: Sequence[Flag], device: Device) -> Result:
     reporter.losses.clear()
     with reporter.stage(Stage.READ):
-        imager = Imager(plan.acquisition, plan.settings, device.torch, reporter)
+        size = plan.acquisition.frames, len(plan.acquisition.wavelengths_nm)
+        imager = Imager(plan.acquisition, plan.settings, device.torch, reporter, run_size=size)
     with ExitStack() as stack:
         writer = _write_images(plan, imager, reporter, stack)
         plan.check_unchanged()
         with reporter.stage(Stage.SCORE, 0.97):
             metrics, regions = score_run(plan, writer, device.torch)
         with reporter.stage(Stage.WRITE, 1):
-            details = {"seconds": reporter.seconds, "device": device.label, "versions": VERSIONS}
-            path = writer.seal(
-                metrics | imager.metrics,
-                [*imager.flags, *device.flags],
-                details,
-                imager.arrays,
-                reporter.losses,
-                regions,
-            )
+            writer.wait()
+        # Nothing that the GPU can fail at comes after the seal, or the run would be stored twice.
+        details = {"seconds": reporter.seconds, "device": device.label, "versions": VERSIONS}
+        flags = [*flags, *imager.flags, *device.flags]
+        path = writer.seal(metrics | imager.metrics, flags, details, imager.arrays, reporter.losses, regions)
+    record_success(device)
     return Result(path)
 
 
 def _write_images(plan: Plan, imager: Imager, reporter: Reporter, stack: ExitStack) -> RunWriter:
-    """The file is opened only once the first images are on screen."""
+    """The next batch is read, and the last images are written, while the device works."""
     acquisition = plan.acquisition
-    batches, writer = read_batches(acquisition), None
+    batches = stack.enter_context(closing(read_batches(acquisition)))
+    open_file = cache(lambda: stack.enter_context(new_run(plan)))  # only once the first image is on screen
+
+    def write(kind: str, shots: Shots, images: Images) -> None:
+        with reporter.stage(Stage.WRITE):
+            volumes = None if images.volumes is None else images.volumes.cpu().numpy()
+            projections = {view: each.cpu().numpy() for view, each in images.projections.items()}
+            open_file().put(kind, shots.places, volumes, projections)
+
     left, done = acquisition.frames * len(acquisition.wavelengths_nm), 0.0
     while left:
         with reporter.stage(Stage.READ):
             shots = next(batches)
-        least = LEARNING_SHARE if imager.cleaner and not writer else 0
+        least = LEARNING_SHARE if imager.cleaner and not done else 0
         share = (IMAGES_DONE - done) * max(len(shots.places) / left, least)
-        images = imager.images(shots, done, done + share)
-        with reporter.stage(Stage.WRITE):
-            writer = writer or stack.enter_context(new_run(plan))
-            for kind in list(images):
-                _put(writer, kind, shots.places, images.pop(kind))
+        images = imager.images(shots, done, done + share, partial(write, "ubp", shots))
+        if "clean" in images:
+            write("clean", shots, images["clean"])
+        del images  # before the next batch needs the memory
         left, done = left - len(shots.places), done + share
-    assert writer is not None
-    writer.finish_images()
-    return writer
-
-
-def _put(writer: RunWriter, kind: str, places: list[tuple[int, int]], images: Images) -> None:
-    volumes = None if images.volumes is None else images.volumes.cpu().numpy()
-    projections = {view: stack.cpu().numpy() for view, stack in images.projections.items()}
-    for index, place in enumerate(places):
-        volume = None if volumes is None else volumes[index]
-        writer.put(kind, place, volume, {view: stack[index] for view, stack in projections.items()})
+    open_file().finish_images()
+    return open_file()

@@ -7,6 +7,7 @@ import os
 import shutil
 import time
 from collections.abc import Iterator, Mapping, Sequence
+from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
@@ -33,6 +34,9 @@ DESCRIPTIONS = {
     "ubp": "Direct image by universal back-projection. Take amplitudes and wavelength ratios from this one.",
     "clean": "Artifacts removed, on the scale of /ubp. Not quantitative: cleaning dims faint structure most.",
 }
+FLUSH_BYTES = 1 << 22  # a batch this large goes to the disk at once, so that sealing has little left to wait for
+
+Place = tuple[int, int]  # (frame, wavelength)
 
 
 class Sink(io.FileIO):
@@ -53,6 +57,10 @@ class Sink(io.FileIO):
             super().truncate(size)
         return size or 0
 
+    def sync(self) -> None:
+        with self._remembering():
+            os.fsync(self.fileno())
+
     def check(self) -> None:
         """Raise the first failure, if there was one."""
         if self.failure:
@@ -67,9 +75,10 @@ class Sink(io.FileIO):
 
 
 class RunWriter:
-    def __init__(self, file: h5py.File, sink: Sink, plan: Plan) -> None:
+    def __init__(self, file: h5py.File, sink: Sink, thread: Executor, plan: Plan) -> None:
         self._plan, acquisition = plan, plan.acquisition
-        self._file, self._sink = file, sink
+        self._file, self._sink, self._thread = file, sink, thread
+        self._writing: Future[None] | None = None
         self._partial, self._source = Path(str(sink.name)), acquisition.source.resolve()
         self._stacked = acquisition.stack_z is not None
         self.grid = acquisition.layout.grid
@@ -80,18 +89,18 @@ class RunWriter:
         self.first: dict[str, dict[str, np.ndarray]] = {}  # the first image's projections, by kind and view
 
     def put(
-        self, kind: str, place: tuple[int, int], image: np.ndarray | None, projections: Mapping[str, np.ndarray]
+        self, kind: str, places: Sequence[Place], volumes: np.ndarray | None, projections: Mapping[str, np.ndarray]
     ) -> None:
-        """Add the (z, y, x) image of one (frame, wavelength), or only its projections."""
-        if image is not None:
-            where = (0, place[1], np.s_[place[0] : place[0] + 1]) if self._stacked else place
-            self._dataset(kind, self.grid.shape)[where] = image
-        if not self._stacked:
-            self._put_projections(kind, place, projections)
-        self._sink.check()
+        """Add a batch of (z, y, x) images, or only their projections. A thread writes them: leave them unchanged."""
+        self.wait()  # one batch at a time, so that a slow disk cannot fill the memory
+        if (0, 0) in places and not self._stacked:
+            self.first[kind] = {view: images[places.index((0, 0))] for view, images in projections.items()}
+        self._writing = self._thread.submit(self._write, kind, places, volumes, projections)
 
     def finish_images(self) -> None:
         """Project stacked frames, which are a volume only once they are all here."""
+        if self._stacked:
+            self.wait()
         for kind in [kind for kind in DESCRIPTIONS if self._stacked and kind in self._datasets]:
             for wavelength in range(self._leading[1]):
                 xy, xz, yz = np.full(self.grid.shape[1:], -np.inf, np.float32), [], []
@@ -101,9 +110,12 @@ class RunWriter:
                     xz.append(plane.max(0))
                     yz.append(plane.max(1))
                 views = dict(zip(VIEWS, (xy, np.array(xz), np.array(yz)), strict=True))
-                self._put_projections(kind, (0, wavelength), {view: views[view] for view in self.grid.views})
+                views = {view: views[view] for view in self.grid.views}
+                self.first.setdefault(kind, views)
+                self._write_projections(kind, (0, wavelength), views)
 
     def first_volumes(self) -> dict[str, np.ndarray]:
+        self.wait()
         return {kind: self._datasets[kind][0, 0] for kind in DESCRIPTIONS if kind in self._datasets}
 
     def seal(
@@ -130,6 +142,8 @@ class RunWriter:
             "wavelengths_nm": plan.acquisition.wavelengths_nm,
             **details,
         }
+        picture = projections_picture(self.first, self.grid, settings["method"], printable(self._source.name), flags)
+        self.wait()
         for name, values in {**dict(zip("xyz", self.grid.axes, strict=True)), **arrays}.items():
             file[name] = values
         curves = file.create_group("losses", track_order=True)
@@ -151,7 +165,6 @@ class RunWriter:
         self._sink.check()
 
         out = self._partial.parent
-        picture = projections_picture(self.first, self.grid, settings["method"], printable(self._source.name))
         folder = plan.folder
         with edit_notes(folder) as notes:
             self.settle_regions(notes, regions)
@@ -170,9 +183,27 @@ class RunWriter:
         notes.file_holds(self._plan.stamp, self._plan.fingerprint)
         return notes.settle_regions(placement_digest(self._plan.settings), self.grid.main_view, fresh)
 
-    def _put_projections(self, kind: str, place: tuple[int, int], projections: Mapping[str, np.ndarray]) -> None:
-        if place == (0, 0):
-            self.first[kind] = dict(projections)
+    def wait(self) -> None:
+        """Until all that was put is written. Raises what went wrong with it."""
+        if self._writing:
+            self._writing.result()
+
+    def _write(
+        self, kind: str, places: Sequence[Place], volumes: np.ndarray | None, projections: Mapping[str, np.ndarray]
+    ) -> None:
+        for index, (frame, wavelength) in enumerate(places):
+            if volumes is not None:
+                where = (0, wavelength, np.s_[frame : frame + 1]) if self._stacked else (frame, wavelength)
+                self._dataset(kind, self.grid.shape)[where] = volumes[index]
+            if not self._stacked:
+                self._write_projections(
+                    kind, (frame, wavelength), {view: each[index] for view, each in projections.items()}
+                )
+        if volumes is not None and volumes.nbytes >= FLUSH_BYTES:
+            self._sink.sync()
+        self._sink.check()
+
+    def _write_projections(self, kind: str, place: Place, projections: Mapping[str, np.ndarray]) -> None:
         if not self.grid.is_plane:
             for view, image in projections.items():
                 self._dataset(f"projections/{kind}/{view}", image.shape)[place] = image
@@ -196,5 +227,10 @@ class RunWriter:
 @contextmanager
 def new_run(plan: Plan) -> Iterator[RunWriter]:
     """A writer that leaves nothing behind unless it is sealed."""
-    with partial_file(plan.folder.parent) as partial, Sink(partial, "w+") as sink, h5py.File(sink, "w") as file:
-        yield RunWriter(file, sink, plan)
+    with (
+        partial_file(plan.folder.parent) as partial,
+        Sink(partial, "w+") as sink,
+        h5py.File(sink, "w") as file,
+        ThreadPoolExecutor(1, "writer") as thread,
+    ):
+        yield RunWriter(file, sink, thread, plan)

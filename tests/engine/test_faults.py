@@ -57,6 +57,17 @@ def test_a_file_that_always_crashes_the_worker_is_given_up_on(harness, configure
     harness.reaches(write_tiny(harness.hot / "after_the_crashes.hdf5", 5).name, State.DONE)
 
 
+def test_a_cleaner_that_always_loses_the_worker_still_leaves_the_direct_image(harness, configure):
+    configure("engine.tries = 1")
+    scan = harness.reaches(write_tiny(harness.hot / "heavy.hdf5", 12).name, State.DONE)
+    harness.client.reprocess([scan.id], {"method": "zs-a2a", "zs_a2a.steps": 100_000, "signal.speed_of_sound": 1490})
+    until(lambda: [run for run in harness.runs(scan.name) if run.stage == "clean"])
+    os.kill(harness.worker(), signal.SIGKILL)
+    (failed,) = until(lambda: [run for run in harness.runs(scan.name) if run.state == State.FAILED])
+    assert "gave up" in failed.error and "The direct image is saved as run-002-ubp.h5" in failed.error
+    assert [run.result for run in harness.runs(scan.name) if run.result] == harness.files(scan.name)
+
+
 def test_a_hung_worker_is_replaced(harness, configure):
     configure("engine.hung_after_s = 1.5")
     until(lambda: not harness.client.status().workers[0].busy)
@@ -91,11 +102,11 @@ def test_a_write_that_fails_half_way_holds_the_queue_and_leaves_nothing(harness)
     assert len(harness.files(name)) == 1 and not list(harness.out.glob(".*.partial"))
 
 
-def test_a_note_made_while_the_results_folder_is_away_is_saved_later(harness):
+def test_a_note_made_while_the_results_folder_is_away_is_saved_later(harness, tmp_path):
     scan = harness.reaches(write_tiny(harness.hot / "noted.hdf5", 9).name, State.DONE)
     until(lambda: not harness.runs(scan.name)[0].checking)
     with frozen(harness.engine):
-        away = harness.out.rename(harness.home / "away")
+        away = harness.out.rename(tmp_path / "away")
         harness.out.touch()
     try:
         until(lambda: harness.client.status().hold)

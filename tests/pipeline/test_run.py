@@ -1,6 +1,7 @@
 import json
 import os
 from dataclasses import replace
+from unittest.mock import Mock
 
 import h5py
 import numpy as np
@@ -8,13 +9,14 @@ import pytest
 from PIL import Image
 
 import pa_tui
-from pa_tui.errors import Cancelled, IncompleteScanError
-from pa_tui.pipeline import batches
+from pa_tui.errors import Cancelled, IncompleteScanError, MethodError
+from pa_tui.pipeline import batches, imaging
 from pa_tui.pipeline.self_check import self_check
 from pa_tui.progress import Stage
 from pa_tui.results import edit_notes, read_notes, run_files, scan_folder
 from pa_tui.simulate import Scene, write_scan
 from tests.support import writers
+from tests.support.engine import until
 from tests.support.scenes import brightest_mm, point, ring_traces, write_point
 
 BRIEF = {"zs_a2a.steps": 20, "grid.spacing_mm": 0.1}
@@ -176,3 +178,29 @@ def test_the_mouse_matches_patatos_own_image(real_data):
     with h5py.File(path, locking=False) as file:
         stored = file["recons/Reference Backprojection/0"][0, 0]
     assert np.corrcoef(pa_tui.reconstruct(pa_tui.load(path, grid)).ubp.ravel(), stored.ravel())[0, 1] >= 0.9
+
+
+@pytest.mark.parametrize("error", [MethodError("It diverged."), ZeroDivisionError("a bug")])
+def test_a_failed_cleaner_leaves_the_direct_image_once(scan, out, monkeypatch, error):
+    monkeypatch.setattr(imaging, "clean", Mock(side_effect=error))
+    for _ in range(2):
+        with pytest.raises(type(error), match=r"The direct image is saved as run-001-ubp\.h5"):
+            pa_tui.process(scan, out, BRIEF)
+    (result,) = map(pa_tui.Result, out.rglob("*.h5"))
+    assert result.kinds == ("ubp",) and brightest_mm(result.volume("ubp"), result.grid) == (0.55, -0.35, 0)
+    assert [flag.code for flag in result.flags] == ["cleaning_failed"]
+
+
+def test_the_direct_image_is_written_and_the_next_batch_read_while_the_cleaner_works(tmp_path, out, monkeypatch):
+    monkeypatch.setattr(batches, "BATCH_VALUES", 1)
+    monkeypatch.setattr(batches, "check_frame", check_frame := Mock(wraps=batches.check_frame))
+    path = write_point(tmp_path / "a.hdf5", ring_traces(point(0, 0))[:, :, None, None] * np.float32([1, 2, 3]))
+    seen = []
+
+    def while_training(progress):
+        if progress.losses and not seen:
+            until(lambda: check_frame.call_count == 2 and next(out.glob(".*.partial")).stat().st_size > 4 * 24 * 32, 30)
+            seen.append(check_frame.call_count)
+
+    pa_tui.process(path, out, BRIEF, report=while_training)
+    assert seen == [2]

@@ -22,9 +22,10 @@ from pa_tui.engine.workers.messages import (
     RunJob,
     SelfCheckJob,
 )
-from pa_tui.errors import Cancelled, IncompleteScanError, PaTuiError, ScanError
+from pa_tui.errors import Cancelled, IncompleteScanError, MethodError, PaTuiError, ScanError
 from pa_tui.pipeline.diagnostics import run_diagnostic
-from pa_tui.pipeline.run import make_run, preview
+from pa_tui.pipeline.reporter import Reporter
+from pa_tui.pipeline.run import fail_with_direct_image, make_run, preview
 from pa_tui.pipeline.self_check import self_check
 from pa_tui.progress import Progress, Report, Stage
 from pa_tui.results import scan_folder
@@ -70,6 +71,8 @@ def _image(job: ImageJob, settings: Settings, report: Report, send: Callable[[Ne
         _usual_tails.append(tail)
     wait = tail is not None and not job.accept_zeros and tail not in _usual_tails
     if plan and isinstance(job, RunJob) and not wait:
+        if job.cleaner_failure:
+            fail_with_direct_image(plan, MethodError(job.cleaner_failure), Reporter(_guarded(job, report)))
         return Ended(job.number, Outcome.DONE, result=make_run(plan, _guarded(job, report)).path)
     preview(acquisition, settings, report)
     if wait:

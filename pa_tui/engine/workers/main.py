@@ -6,13 +6,11 @@ Urgent work is done inside the progress callback of the work that it interrupts,
 import contextvars
 import ctypes
 import faulthandler
-import gc
 import os
 import signal
 import sys
 import threading
 import time
-import traceback
 from collections import defaultdict
 from functools import partial
 from multiprocessing.connection import Connection
@@ -31,13 +29,14 @@ from pa_tui.config import Settings
 from pa_tui.engine.store.blobs import pack_preview
 from pa_tui.engine.workers import jobs
 from pa_tui.engine.workers.messages import Advanced, CancelJob, Heartbeat, ImageJob, Job, News, Ready
-from pa_tui.errors import Cancelled, PaTuiError
+from pa_tui.errors import Cancelled
+from pa_tui.gpu import GpuHealth
+from pa_tui.pipeline.device import CPU, avoiding_gpus, gpu_state, release_memory
 from pa_tui.pipeline.run import warm_up
-from pa_tui.progress import Progress
+from pa_tui.progress import Progress, Stage
 
 REPORT_S = 0.1
 IDLE_S = 3.0
-HARMLESS = (PaTuiError, Cancelled, OSError, MemoryError, torch.OutOfMemoryError)
 
 
 class Meter:
@@ -64,18 +63,20 @@ class Meter:
 
 
 class Worker:
-    def __init__(self, pipe: Connection, settings: Settings) -> None:
+    def __init__(self, pipe: Connection, settings: Settings, health: GpuHealth) -> None:
         self._pipe = pipe
         self._arrived = threading.Condition()
         self._waiting: list[Job] = []  # the last is the most urgent
         self._cancelled: set[int] = set()
         threading.Thread(target=self._listen, daemon=True).start()
-        self._name = settings.device
+        self._name, self._gpu = settings.device, gpu_state(settings.device)
+        self._gpu.health = health
         self._device = warm_up(settings)
-        self._gpus = [self._device.torch] if self._device.torch.type == "cuda" else []
-        for gpu in self._gpus:
-            torch.cuda.set_device(gpu)
-        self._send(Ready(self._device.label, self._device.notice))
+        # A card that is set aside is tried again by a new worker, which may crash or hang at no job's expense.
+        self._set_aside_for = self._gpu.health.cause if self._device.flags else None
+        if self._device.torch != CPU:
+            torch.cuda.set_device(self._device.torch)
+        self._announced: Ready | None = None
 
     def serve(self) -> None:
         while True:
@@ -107,19 +108,19 @@ class Worker:
         self._heartbeat(job.number)
         meter = Meter()
         try:
-            ended = jobs.do(job, self._name, partial(self._report, job, meter), self._send)
-        except Exception as error:  # the fault boundary: one bad scan must not take the others with it
-            if self._gpus and not isinstance(error, HARMLESS):
-                traceback.print_exc()
-                os._exit(1)  # a CUDA fault poisons the process
+            with avoiding_gpus(job.gpu_failure or self._set_aside_for):
+                ended = jobs.do(job, self._name, partial(self._report, job, meter), self._send)
+        except Exception as error:  # one bad scan must not take the others with it
             ended = jobs.explain(job, error)
+        self._announce()
         self._cancelled.discard(job.number)
         self._send(ended)
 
     def _report(self, job: Job, meter: Meter, progress: Progress) -> None:
         for name, value in progress.losses.items():
             meter.losses[name].append(value)
-        if progress.preview or time.monotonic() - meter.sent > REPORT_S:
+        cleaning_begins, meter.stage = progress.stage == Stage.CLEAN != meter.stage, progress.stage
+        if progress.preview or cleaning_begins or time.monotonic() - meter.sent > REPORT_S:
             meter.sent = time.monotonic()
             self._heartbeat(job.number)
             if isinstance(job, ImageJob):
@@ -138,19 +139,28 @@ class Worker:
             torch.inference_mode(False),
             torch.enable_grad(),
             torch.autocast(self._device.torch.type, enabled=False),
-            torch.random.fork_rng(self._gpus),
+            torch.random.fork_rng([]),  # no method draws random numbers on a GPU
         ):
             contextvars.Context().run(self._do, job)
 
     def _release_memory(self) -> None:
-        gc.collect()
-        if self._gpus:
-            torch.cuda.empty_cache()
+        release_memory()
         if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):
             trim(0)
 
     def _heartbeat(self, job: int | None) -> None:
-        self._send(Heartbeat(job, torch.cuda.memory_reserved(self._device.torch) if self._gpus else _resident_bytes()))
+        self._announce()
+        device = self._device.torch
+        self._send(Heartbeat(job, _resident_bytes() if device == CPU else torch.cuda.memory_reserved(device)))
+
+    def _announce(self) -> None:
+        """The engine hears of a failure at once, so that a new worker starts while this one finishes on the CPU."""
+        device, health, on_gpu = self._device, self._gpu.health, self._device.torch != CPU
+        notice = health.notice(self._name) if on_gpu else device.notice
+        ready = Ready(device.label, notice, on_gpu, health, needs_replacing=on_gpu and self._gpu.failed_here)
+        if ready != self._announced:
+            self._send(ready)
+            self._announced = ready
 
     def _send(self, news: News) -> None:
         try:
@@ -167,4 +177,4 @@ def _resident_bytes() -> int:
 if __name__ == "__main__":
     faulthandler.enable()
     connection = Connection(int(sys.argv[1]))
-    Worker(connection, connection.recv()).serve()
+    Worker(connection, *connection.recv()).serve()

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any, ClassVar
 
 from pa_tui.config import Settings
+from pa_tui.gpu import GpuHealth
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -18,6 +19,9 @@ class Job:
     settings: Settings
     out: Path
     overrides: dict[str, Any]
+    # What became of the workers that had this job before:
+    gpu_failure: str | None = None  # one was lost on a GPU, so the CPU does it
+    cleaner_failure: str | None = None  # all were lost in the cleaner, so only the direct image is saved
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -59,8 +63,13 @@ class CancelJob:
 
 @dataclass(frozen=True)
 class Ready:
-    device: str
+    """Sent when the worker has started, and again whenever any of this changes."""
+
+    device: str  # a label
     notice: str | None
+    on_gpu: bool
+    health: GpuHealth
+    needs_replacing: bool = False  # its GPU has failed at a job
 
 
 @dataclass(frozen=True)

@@ -6,16 +6,18 @@ import subprocess
 import sys
 import threading
 import time
-from collections import deque
+from collections import defaultdict, deque
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from multiprocessing.connection import Pipe
+from pathlib import Path
 from typing import Self
 
 from pa_tui.config import Settings
 from pa_tui.engine.model import WorkerStatus
-from pa_tui.engine.workers.messages import CancelJob, Exited, Heartbeat, Job, News, Ready, RunJob
+from pa_tui.engine.workers.messages import CancelJob, Ended, Exited, Heartbeat, Job, News, Ready, RunJob
+from pa_tui.gpu import GpuHealth, describe_exit, has_driver
 from pa_tui.terminal.text import printable
 
 log = logging.getLogger(__name__)
@@ -39,10 +41,18 @@ class Assignment:
     cancelled: float | None = None
 
 
+@dataclass
+class PastFailures:
+    """What the pool remembers from one worker to the next."""
+
+    health: defaultdict[str, GpuHealth] = field(default_factory=lambda: defaultdict(GpuHealth))  # by device
+    lost_jobs: dict[tuple[str, Path], Job] = field(default_factory=dict)  # by name and scan, with their failures
+
+
 class WorkerProcess:
-    def __init__(self, settings: Settings, post: Callable[[Self, News], None]) -> None:
+    def __init__(self, settings: Settings, post: Callable[[Self, News], None], past: PastFailures) -> None:
         """Call from the main thread: the kernel ends the worker when the thread that started it ends."""
-        self.device = settings.device
+        self.device, self._past = settings.device, past
         self.assignments: list[Assignment] = []  # each has interrupted the one before
         self.current: Assignment | None = None
         self.ready: Ready | None = None
@@ -62,15 +72,41 @@ class WorkerProcess:
                 stderr=subprocess.STDOUT,
                 process_group=0,  # Ctrl-C is the engine's to handle
             )
-        self._send(settings)
+        self._send((settings, past.health[self.device]))
         self._logger = threading.Thread(target=self._log_output, daemon=True)
         self._logger.start()
         threading.Thread(target=self._listen, args=[post], daemon=True).start()
 
     @property
     def status(self) -> WorkerStatus:
-        device, notice = (self.ready.device, self.ready.notice) if self.ready else (self.device, None)
-        return WorkerStatus(self.process.pid, device, bool(self.ready), bool(self.assignments), self._memory, notice)
+        health = self._past.health[self.device]
+        device, notice = (
+            (self.ready.device, self.ready.notice) if self.ready else (self.device, health.notice(self.device))
+        )
+        set_aside = bool(notice) and health.is_set_aside
+        busy = bool(self.assignments)
+        return WorkerStatus(self.process.pid, device, bool(self.ready), busy, self._memory, notice, set_aside)
+
+    @property
+    def needs_replacing(self) -> bool:
+        return bool(self.ready and self.ready.needs_replacing)
+
+    @property
+    def gpu_is_due(self) -> bool:
+        """It works on the CPU because its card was set aside, and that pause is over."""
+        ready = self.ready
+        return bool(ready and ready.notice and not ready.on_gpu and 0 < ready.health.retry_at <= time.time())
+
+    @property
+    def gpu_failure(self) -> str | None:
+        """Why it died, if its GPU may be to blame. Being killed by someone else is no fault of a GPU's."""
+        if self.blameless or (self.killed_for is None and self.process.poll() == -signal.SIGKILL):
+            return None
+        if self.ready:
+            uses_gpu = self.ready.on_gpu and not (self.current and self.current.job.gpu_failure)
+        else:
+            uses_gpu = self.device != "cpu" and has_driver()
+        return f"Its worker {self.cause_of_death}." if uses_gpu else None
 
     @property
     def last_output(self) -> str:
@@ -78,18 +114,20 @@ class WorkerProcess:
 
     @property
     def cause_of_death(self) -> str:
-        code = self.process.poll() or 0
-        if self.killed_for:
-            return self.killed_for
-        if code == -signal.SIGKILL:
-            return "was killed, perhaps for want of memory"
-        return f"crashed ({signal.strsignal(-code)})" if code < 0 else f"crashed (exit status {code})"
+        return self.killed_for or describe_exit(self.process.poll() or 0)
 
     def give(self, assignment: Assignment) -> None:
         if not self.assignments:
             self._last_message = time.monotonic()
+        job = assignment.job
+        if lost := self._past.lost_jobs.get((job.name, job.source)):
+            assignment.job = replace(job, gpu_failure=lost.gpu_failure, cleaner_failure=lost.cleaner_failure)
         self.assignments.append(assignment)
         self._send(assignment.job)
+
+    def try_differently(self, job: Job) -> None:
+        """Have the failures in `job` passed to whichever worker is given it next."""
+        self._past.lost_jobs[job.name, job.source] = job
 
     def cancel(self, assignment: Assignment) -> None:
         if assignment.cancelled is None:
@@ -102,7 +140,9 @@ class WorkerProcess:
     def receive(self, news: News) -> None:
         self._last_message = time.monotonic()
         if isinstance(news, Ready):
-            self.ready = news
+            self.ready, self._past.health[self.device] = news, news.health
+        elif isinstance(news, Ended) and (ended := self.assignment(news.job)):
+            self._past.lost_jobs.pop((ended.job.name, ended.job.source), None)
         elif isinstance(news, Heartbeat):
             self._memory = news.memory
             if (assignment := self.assignment(news.job)) is not self.current:
