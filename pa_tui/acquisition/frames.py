@@ -24,7 +24,8 @@ class FrameReader:
     axes: tuple[str, ...]
     groups: np.ndarray  # (frames, averaged): the file's frames behind each of ours
     channels: np.ndarray
-    gain: np.ndarray  # (the file's frames, wavelengths)
+    pulse_factors: np.ndarray  # (the file's frames, wavelengths)
+    channel_factors: np.ndarray  # one for each of `channels`
     _block: tuple[int, np.ndarray] = field(default=(-1, np.empty(0)), repr=False)
 
     def __call__(self, frame: int) -> np.ndarray:
@@ -42,14 +43,16 @@ class FrameReader:
         held, block = self._block
         if held != start:
             self._block = (-1, block := np.empty(0))  # free it before the next is read
-            span = (0, 0, self.data.shape[0]) if axis is None else (axis, start, min(start + size, len(self.gain)))
+            stop = min(start + size, len(self.pulse_factors))
+            span = (0, 0, self.data.shape[0]) if axis is None else (axis, start, stop)
             block = in_order(self.data.read(*span), self.axes)
             if len(block) > 1:
                 self._block = (start, block)
         traces = block[frame - start]
         if not np.array_equal(self.channels, np.arange(traces.shape[1])):
             traces = traces[:, self.channels]
-        return np.multiply(traces, self.gain[frame, :, None, None], dtype=np.float32, order="C")
+        factors = np.outer(self.pulse_factors[frame], self.channel_factors)
+        return np.multiply(traces, factors[..., None], dtype=np.float32, order="C")
 
     def _block_frames(self, axis: int) -> int:
         """Where frames are interleaved, as in IPASC, each block costs a pass over the file, so blocks are larger."""
@@ -81,7 +84,7 @@ def digest(source: Path, recording: Recording) -> str:
     facts = (recording.data.shape, recording.sampling_rate, recording.delay)
     hashed = hashlib.sha256(repr(facts).encode())
     for name in ("positions", "speed_of_sound", "fov", "wavelengths_nm", "energy", "z"):
-        hashed.update(np.asarray(getattr(recording, name), float).tobytes())
+        hashed.update(np.asarray(recording.fingerprinted.get(name, getattr(recording, name)), float).tobytes())
     with reading(source):
         for slab in recording.data.slabs():
             hashed.update(np.ascontiguousarray(slab).reshape(-1).view(np.uint8).data)

@@ -1,46 +1,28 @@
 """From what the file says and what the settings say, to an `Acquisition`."""
 
-from dataclasses import dataclass, field
 from functools import partial
-from math import isclose
+from math import radians
 from pathlib import Path
 
 import numpy as np
 
+from pa_tui.acquisition.account import Account
 from pa_tui.acquisition.axes import name_axes
+from pa_tui.acquisition.corrections import gain_factors, impulse_response, pulse_factors
 from pa_tui.acquisition.detectors import parametric, read_positions
 from pa_tui.acquisition.field import check_reached, derive_fov, make_grid, usual_spacing
 from pa_tui.acquisition.frames import ORDER, FrameReader, digest
 from pa_tui.acquisition.limits import check_plausible, check_size
 from pa_tui.acquisition.model import Acquisition, Origin, Recording
 from pa_tui.config import Settings
-from pa_tui.config.scan import InputSettings
+from pa_tui.config.scan import ArraySettings, InputSettings
 from pa_tui.errors import ScanError
-from pa_tui.flags import Flag
-from pa_tui.geometry.layout import Layout
+from pa_tui.geometry.body import Body
+from pa_tui.geometry.layout import Layout, move_outwards
 from pa_tui.geometry.surface import Surface, fit_surface, weighted_normals
 
 ASSUMED_SPEED = 1500.0
 SMALLEST_Z_STEP = 5e-6  # m; less is the stage's jitter
-
-
-@dataclass
-class Account:
-    """Where each value came from, and what the operator should know about it."""
-
-    flags: list[Flag]
-    origins: dict[str, Origin] = field(default_factory=dict)
-
-    def choose(self, name: str, setting: float | None, own: float | None, unit: str, scale: float = 1) -> float | None:
-        """The setting, given in `unit`, else the file's own value; the result is in SI."""
-        self.origins[name] = Origin.SETTING if setting is not None else Origin.ASSUMED if own is None else Origin.FILE
-        if setting is None:
-            return own
-        if own is not None and not isclose(setting * scale, own, rel_tol=1e-3, abs_tol=1e-9):
-            self.flags.append(
-                Flag("overridden", f"{name.replace('_', ' ')} set to {setting:g} {unit}; the file says {own / scale:g}")
-            )
-        return setting * scale
 
 
 def resolve(source: Path, recording: Recording, settings: Settings, weigh: bool) -> Acquisition:
@@ -66,23 +48,36 @@ def resolve(source: Path, recording: Recording, settings: Settings, weigh: bool)
     groups, stack_z = _frame_groups(recording, settings.input, frames, fov[5] - fov[4] < 1.5 * spacing, account)
     grid = make_grid(fov, spacing, 1 if stack_z is None else len(stack_z))
 
+    positions = _calibrated(positions, surface, settings.array)
     kept = _kept(settings.input, channels, recorded)
     positions, channels = positions[kept], channels[kept]
     in_plane = abs((grid.centre - surface.centre) @ surface.basis[2]) < spacing and grid.is_plane
     normals = weighted_normals(positions, grid.centre, in_plane) if weigh else np.zeros_like(positions)
-    gain = _gain(recording.energy, (frames, wavelengths), account) * np.float32(settings.signal.polarity)
-    account.origins["filter"] = Origin.SETTING if settings.signal.filter else Origin.ASSUMED
+    signal = settings.signal
+    by_pulse = pulse_factors(recording, signal, (frames, wavelengths), account)
+    by_channel, by_sample = gain_factors(recording, signal, recorded, samples, account)
+    times = _frame_times(recording, signal.frame_interval_s, (frames, wavelengths), account)
+    account.note_origin("filter", signal.filter, recording.filter)
     band = _band(recording, settings, rate, account)
+    body = None
+    if signal.body_speed_of_sound and signal.body_outline:
+        body = Body.from_setting(signal.body_speed_of_sound, signal.body_outline)
     named_axes = tuple(zip(axes, recording.data.shape, strict=True))
     return Acquisition(
         source=source,
         format=recording.format,
-        layout=Layout(positions, normals, rate, speed, delay, grid),
+        layout=Layout(positions, normals, rate, speed, delay, grid, body=body),
         frames=len(groups),
         samples=samples,
-        wavelengths_nm=_wavelengths(recording.wavelengths_nm, wavelengths),
-        read_frame=FrameReader(source, recording.data, axes, groups, channels, gain),
-        filter=settings.signal.filter or recording.filter,
+        wavelengths_nm=_wavelengths(recording, signal.wavelengths_nm, wavelengths, account),
+        read_frame=FrameReader(
+            source, recording.data, axes, groups, channels, by_pulse, by_channel[channels] * signal.polarity
+        ),
+        filter=signal.filter or recording.filter or "ubp",
+        phase=radians(signal.phase_deg),
+        frame_times_s=None if times is None else times[groups].mean(1),
+        time_factors=by_sample,
+        impulse_response=impulse_response(recording, signal, account),
         band=band,
         stack_z=stack_z,
         origins=account.origins,
@@ -101,13 +96,11 @@ def _axes(recording: Recording, settings: Settings, listed: np.ndarray | None, a
         count = len(settings.input.channel_map)
     axes, account.origins["axes"] = name_axes(recording, settings.input.axes, count)
     if account.origins["axes"] == Origin.ASSUMED:
-        account.flags.append(Flag("axes_assumed", "the longest axis is assumed to be time; input.axes confirms it"))
+        account.flag("axes_assumed", "the longest axis is assumed to be time; input.axes confirms it")
     elif recording.axes and account.origins["axes"] == Origin.SETTING:
         pairs = zip(axes, recording.axes, recording.data.shape, strict=True)
         if any(ours != theirs and length > 1 for ours, theirs, length in pairs):
-            account.flags.append(
-                Flag("overridden", f"input.axes overrides the file's order ({', '.join(recording.axes)})")
-            )
+            account.flag("overridden", f"input.axes overrides the file's order ({', '.join(recording.axes)})")
     return axes
 
 
@@ -165,8 +158,19 @@ def _positions(
     check_plausible("array's size", float(np.ptp(positions, axis=0).max()), remedy)
     account.origins["geometry"] = Origin.FILE if positions is own else Origin.SETTING
     if own is not None and (own.shape != positions.shape or not np.allclose(own, positions, atol=2e-5)):
-        account.flags.append(Flag("overridden", "the geometry in the settings overrides the file's, which differs"))
+        account.flag("overridden", "the geometry in the settings overrides the file's, which differs")
     return positions
+
+
+def _calibrated(positions: np.ndarray, surface: Surface, array: ArraySettings) -> np.ndarray:
+    offset, (cosine, sine) = array.radius_offset_mm * 1e-3, np.multiply(array.ovality_mm, 1e-3)
+    if not (offset or cosine or sine):
+        return positions
+    if surface.kind in ("line", "plane"):
+        raise ScanError("a flat array has no radius. Remove array.radius_offset_mm and array.ovality_mm.")
+    if offset - np.hypot(cosine, sine) <= -surface.radius:
+        raise ScanError("array.radius_offset_mm and array.ovality_mm take away the whole radius. Give them in mm.")
+    return move_outwards(positions, surface.centre, offset, (cosine, sine))
 
 
 def _timing(recording: Recording, settings: Settings, account: Account) -> tuple[float, float, float]:
@@ -177,12 +181,10 @@ def _timing(recording: Recording, settings: Settings, account: Account) -> tuple
     delay = account.choose("delay", signal.delay_us, recording.delay, "us", 1e-6) or 0.0
     if speed is None:
         speed = ASSUMED_SPEED
-        account.flags.append(Flag("speed_assumed", f"speed of sound assumed: {speed:g} m/s"))
+        account.flag("speed_assumed", f"speed of sound assumed: {speed:g} m/s")
     elif signal.speed_of_sound is None and own is not None and np.ptp(own) > 0:
         account.origins["speed_of_sound"] = Origin.ASSUMED
-        account.flags.append(
-            Flag("speed_assumed", f"speed of sound assumed: {speed:.0f} m/s, the mean of the file's map")
-        )
+        account.flag("speed_assumed", f"speed of sound assumed: {speed:.0f} m/s, the mean of the file's map")
     check_plausible("sampling rate", rate, "Set signal.sampling_rate_mhz, in MHz")
     check_plausible("speed of sound", speed, "Set signal.speed_of_sound, in m/s")
     check_plausible("delay", delay, "Set signal.delay_us, in microseconds")
@@ -207,12 +209,10 @@ def _fov(recording: Recording, settings: Settings, account: Account) -> np.ndarr
     if settings.grid.fov_mm:
         fov, account.origins["grid"] = np.array(settings.grid.fov_mm) * 1e-3, Origin.SETTING
         if own is not None and not np.allclose(own, fov, atol=1e-6):
-            account.flags.append(Flag("overridden", "grid.fov_mm overrides the file's field of view"))
+            account.flag("overridden", "grid.fov_mm overrides the file's field of view")
         return fov
     if own is None and recording.fov is not None:
-        account.flags.append(
-            Flag("fov_assumed", "the file's field of view is implausible, so one was derived from the array")
-        )
+        account.flag("fov_assumed", "the file's field of view is implausible, so one was derived from the array")
     account.origins["grid"] = Origin.ASSUMED if own is None else Origin.FILE
     return own
 
@@ -224,42 +224,56 @@ def _frame_groups(
     size = min(given.average_frames, frames)
     groups = np.arange(frames - frames % size).reshape(-1, size)
     if size < given.average_frames:
-        account.flags.append(Flag("averaging", f"only {frames} frames to average, not {given.average_frames}"))
+        account.flag("averaging", f"only {frames} frames to average, not {given.average_frames}")
     elif frames % size:
-        account.flags.append(
-            Flag("averaging", f"the last {frames % size} frames do not fill an average and are left out")
-        )
+        account.flag("averaging", f"the last {frames % size} frames do not fill an average and are left out")
     if recording.z is None or len(recording.z) != frames or not np.isfinite(recording.z).all():
         return groups, None
     if np.ptp(recording.z[groups], axis=1).max() > SMALLEST_Z_STEP:
-        account.flags.append(Flag("averaging", "frames from different Z-POS are averaged together"))
+        account.flag("averaging", "frames from different Z-POS are averaged together")
     z = recording.z[groups].mean(1)
     if not (given.stack_frames and plane) or np.ptp(z) <= SMALLEST_Z_STEP:
         return groups, None
     order = np.argsort(z)
     if np.diff(z[order]).min() <= SMALLEST_Z_STEP:
-        account.flags.append(
-            Flag("not_stacked", "Z-POS repeats, so the frames are not stacked; see input.average_frames")
-        )
+        account.flag("not_stacked", "Z-POS repeats, so the frames are not stacked; see input.average_frames")
         return groups, None
     return groups[order], z[order]
 
 
-def _gain(energy: np.ndarray | None, shape: tuple[int, int], account: Account) -> np.ndarray:
-    """One over each pulse's energy. If any is unusable, none is used: a mixture could not be compared."""
-    if energy is not None and energy.size == shape[0] * shape[1] and ((energy > 1e-12) & (energy < 1e12)).all():
-        return (1 / energy).reshape(shape).astype(np.float32)
-    if energy is not None and np.nan_to_num(energy).any():
-        account.flags.append(
-            Flag("energy_invalid", "the file's pulse energies are invalid, so amplitudes are not corrected")
+def _frame_times(
+    recording: Recording, interval: float | None, shape: tuple[int, int], account: Account
+) -> np.ndarray | None:
+    """When each of the file's frames began, in seconds after the first."""
+    frames, own = shape[0], recording.times
+    if own is not None and own.size in (frames, frames * shape[1]) and np.isfinite(own).all():
+        own = own.reshape(frames, -1)[:, 0] - own.min()
+    else:
+        own = None
+    if own is not None and frames > 1 and not own.any():  # a writer's placeholder
+        own = None
+    usual = None if own is None or frames == 1 else float(np.median(np.diff(own)))
+    account.choose("frame_interval", interval, usual, "s")
+    return own if interval is None else np.arange(frames) * interval
+
+
+def _wavelengths(
+    recording: Recording, given: tuple[float, ...] | None, count: int, account: Account
+) -> tuple[float | None, ...]:
+    own: tuple[float | None, ...] = (None,) * count
+    if recording.wavelengths_nm is not None and recording.wavelengths_nm.size == count:
+        own = tuple(float(value) if 0 < value < np.inf else None for value in recording.wavelengths_nm.flat)
+    if not given:
+        return own
+    if len(given) != count:
+        raise ScanError(
+            f"signal.wavelengths_nm lists {len(given)}, but it has {count}. "
+            'Correct the list, or name the "wavelength" axis in input.axes.'
         )
-    return np.broadcast_to(np.float32(1), shape)
-
-
-def _wavelengths(listed: np.ndarray | None, count: int) -> tuple[float | None, ...]:
-    if listed is None or listed.size != count:
-        return (None,) * count
-    return tuple(float(value) if 0 < value < np.inf else None for value in listed.flat)
+    account.origins["wavelengths"] = Origin.SETTING
+    if any(own) and own != given:
+        account.flag("overridden", "signal.wavelengths_nm overrides the file's wavelengths")
+    return given
 
 
 def _describe(surface: Surface) -> str:

@@ -30,6 +30,9 @@ def facts(scan: Acquisition) -> list[Fact]:
     frames = str(scan.frames)
     if scan.stack_z is not None:
         frames += f", stacked from z = {scan.stack_z[0] * 1e3:g} to {scan.stack_z[-1] * 1e3:g} mm"
+    elif scan.frame_times_s is not None and scan.frames > 1:
+        frames += f", over {np.ptp(scan.frame_times_s):.4g} s"
+    deconvolved = ", impulse response deconvolved" * (scan.impulse_response is not None)
     rows = [
         ("format", scan.format, scan.format),
         ("axes", ", ".join(f"{name} {length}" for name, length in axes), axes),
@@ -41,7 +44,7 @@ def facts(scan: Acquisition) -> list[Fact]:
         ("geometry", f"{layout.detectors} detectors {scan.geometry}", layout.detectors),
         ("grid", f"{extent} mm", fov),
         ("spacing", f"{spacing:g} mm: {voxels} voxels", spacing),
-        ("filter", scan.filter, scan.filter),
+        ("filter", (scan.filter if scan.filter_named else "chosen from the scan") + deconvolved, scan.filter),
         ("band", f"{band[0]:g} to {band[1]:g} MHz" if band else "none", band),
     ]
     return [Fact(key, text, value, scan.origins.get(key, Origin.FILE)) for key, text, value in rows]

@@ -125,5 +125,5 @@ def _remarks(sample: Path, settings: "Settings") -> tuple[dict[str, tuple[Any, s
         return remarks, f"The sample cannot be read yet. {error}"
     axes = [name for name, _ in scan.axes if name]
     remarks["input.axes"] = (axes, "assumed" if scan.origins["axes"] == Origin.ASSUMED else "as in the sample")
-    remarks["signal.filter"] = (scan.filter, "the default for the sample")
+    remarks["signal.filter"] = (scan.filter, "the format's default" if scan.filter_named else "chosen from the scan")
     return remarks, f"Shaped by {source.name} ({scan.format}), which these settings can read."

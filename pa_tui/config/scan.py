@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, Field, NonNegativeInt, field_validator, model_validator
+from pydantic import BeforeValidator, Field, NonNegativeInt, PositiveFloat, field_validator, model_validator
 
 from pa_tui.section import Section
 
@@ -13,6 +13,8 @@ SampleType = Literal["int8", "uint8", "int16", "uint16", "int32", "uint32", "flo
 
 def _listed(value: Any) -> Any:
     """Let `a,b` stand for `["a", "b"]`, which is awkward to quote in a shell."""
+    if isinstance(value, int | float):
+        return [value]
     return [word.strip(" '\"") for word in value.strip("[]").split(",")] if isinstance(value, str) else value
 
 
@@ -79,6 +81,16 @@ class ArraySettings(Section):
     )
     elements: int | None = Field(None, ge=1, description="Element count. Unset: the data's.", examples=[256])
     radius_mm: float | None = Field(None, gt=0, description="Radius of a ring, arc, sphere or bowl.", examples=[40.0])
+    radius_offset_mm: float = Field(
+        0.0,
+        ge=-50,
+        le=50,
+        description="Added to the radius of a curved array, wherever its geometry comes from. "
+        "`pa-tui calibrate` finds it.",
+    )
+    ovality_mm: tuple[float, float] = Field(
+        (0.0, 0.0), description="[c, s]: adds c cos 2a + s sin 2a to the radius of a ring at the angle a from +x."
+    )
     span_deg: float | None = Field(
         None, ge=-360, le=360, description="Angle from an arc's first element to its last.", examples=[270.0]
     )
@@ -126,19 +138,54 @@ class SignalSettings(Section):
     speed_of_sound: float | None = Field(
         None, gt=0, description="In m/s. If the scan has none either, 1500 is assumed.", examples=[1500.0]
     )
+    body_speed_of_sound: float | None = Field(
+        None,
+        ge=1000,
+        le=2500,
+        description="In m/s, inside the body; speed_of_sound is then the water's. Unset: one speed everywhere.",
+        examples=[1560.0],
+    )
+    body_outline: tuple[float, float, PositiveFloat, PositiveFloat, float] | None = Field(
+        None,
+        description="The body as an ellipse in x-y: [x, y, first radius, second radius] in mm, then the first "
+        "radius's angle in degrees. Unset: found in each scan.",
+        examples=[[0.0, 0.0, 10.0, 8.0, 0.0]],
+    )
     delay_us: float | None = Field(
         None, description="Time of the first sample after the laser pulse. Unset: 0.", examples=[0.0]
     )
     polarity: Literal[1, -1] = Field(1, description="-1 for a receiver that inverts the pressure.")
+    phase_deg: float = Field(
+        0.0,
+        ge=-180,
+        le=180,
+        description="How far the receiver turns the phase of every frequency. It is turned back before the filter.",
+    )
     filter: Literal["ubp", "hilbert", "none"] | None = Field(
         None,
-        description="ubp, hilbert or none. Unset: hilbert for iThera and PATATO scans, otherwise ubp.",
+        description="ubp, hilbert or none. Unset: hilbert for iThera and PATATO scans, otherwise chosen from the "
+        "instrument's first clear scan.",
         examples=["ubp"],
     )
     band_mhz: tuple[float, float] | None = Field(
         None,
-        description="Band-pass, [low, high]. Unset: [0.05, 7] for iThera and PATATO scans, otherwise none.",
+        description="Band-pass, [low, high]. Unset: [0.005, 7] for iThera and PATATO scans, otherwise none.",
         examples=[[0.05, 7.0]],
+    )
+    deconvolve: bool = Field(True, description="Deconvolve the impulse response, if the scan holds one.")
+    undo_gains: bool = Field(True, description="Divide by the overall, element and time gains that the scan lists.")
+    wavelengths_nm: Annotated[tuple[Annotated[float, Field(ge=100, le=20_000)], ...], Listed] | None = Field(
+        None, min_length=1, description="The laser's wavelengths, in the order of the data.", examples=[[700, 850]]
+    )
+    pulse_energies: Annotated[tuple[PositiveFloat, ...], Listed] | None = Field(
+        None,
+        min_length=1,
+        description="Energies to divide by, in any unit: one for each wavelength, else for each frame, else for each "
+        "pulse with the wavelength varying fastest.",
+        examples=[[18.5, 14.2]],
+    )
+    frame_interval_s: float | None = Field(
+        None, gt=0, description="Time from one frame to the next. Unset: the scan's timestamps.", examples=[0.1]
     )
 
     @field_validator("band_mhz")

@@ -89,7 +89,7 @@ def test_patato_falls_back_on_power_and_ignores_invalid_energies(tmp_path):
     nan, data = np.full((1, 1), np.nan), TRACES[None, None]
     scan = understand(write.patato(tmp_path / "a.hdf5", OverallCorrectionFactor=nan, POWER=[[4.0]]))
     np.testing.assert_array_equal(scan.read_frame(0), data[0] / 4)
-    assert (scan.filter, scan.band) == ("hilbert", (5e4, 7e6))
+    assert (scan.filter, scan.band) == ("hilbert", (5e3, 7e6))
     scan = understand(write.patato(tmp_path / "b.hdf5", OverallCorrectionFactor=[[-1.0]]))
     np.testing.assert_array_equal(scan.read_frame(0), data[0])
     assert "not corrected" in scan.flags[0]

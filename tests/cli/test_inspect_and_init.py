@@ -72,7 +72,7 @@ def test_inspect_goes_on_past_a_bad_file(run, tmp_path):
 
 
 def test_inspect_imports_nothing_heavy(tmp_path):
-    path = write.ipasc(tmp_path / "a.hdf5", positions=write.geometry.sphere(48, 0.01))
+    path = write.ipasc(tmp_path / "a.hdf5", positions=write.arrays.sphere(48, 0.01))
     command = [sys.executable, "-X", "importtime", "-m", "pa_tui", "inspect", path, "--config", SHIPPED]
     imported = subprocess.run(command, capture_output=True, text=True, check=True).stderr
     assert not re.search(r"\| +(torch|numba|scipy|textual|plotext)$", imported, re.MULTILINE)

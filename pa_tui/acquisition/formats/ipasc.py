@@ -7,8 +7,9 @@ import h5py
 import numpy as np
 
 from pa_tui.acquisition.containers import hdf5
+from pa_tui.acquisition.corrections import per_pulse
 from pa_tui.acquisition.limits import check_limit
-from pa_tui.acquisition.model import Recording
+from pa_tui.acquisition.model import Recording, in_seconds
 from pa_tui.errors import IncompleteScanError, ScanError
 from pa_tui.flags import Flag
 
@@ -35,8 +36,18 @@ def read(path: Path, file: h5py.File) -> Recording:
     wavelengths = meta("acquisition_wavelengths", "acquisition_optical_wavelengths")
     if wavelengths is not None:
         wavelengths = np.where(wavelengths > 1, wavelengths, wavelengths * 1e9).ravel().round(3)
-    energy = meta("pulse_energy", "pulse_laser_energy")
+    lengths = dict(zip(axes or (), data.shape, strict=False))
+    pulses = lengths.get("frame", 1), lengths.get("wavelength", 1)
+    listed, flags = meta("pulse_energy", "pulse_laser_energy") if axes else None, []
+    if listed is not None and listed.size == pulses[0] == pulses[1] and np.ptp(listed) > 0:
+        flags.append(
+            Flag("energy_assumed", "pulse energies taken as one for each wavelength; see signal.pulse_energies")
+        )
+    square = listed is not None and listed.shape == pulses == pulses[::-1] and next(iter(lengths)) == "detector"
+    times = meta("measurement_timestamps", "frame_acquisition_timestamps")
     poses = meta("measurement_spatial_poses", "frame_acquisition_spacial_positions")
+    if poses is not None and poses.any():
+        flags.append(Flag("poses_ignored", "the file's device poses are not applied"))
     return Recording(
         "IPASC",
         data,
@@ -46,10 +57,13 @@ def read(path: Path, file: h5py.File) -> Recording:
         speed_of_sound=hdf5.speed_map(file, "meta_data/speed_of_sound", "meta_data/assumed_global_speed_of_sound"),
         fov=hdf5.numbers(file, "meta_data_device/general/field_of_view"),
         wavelengths_nm=wavelengths,
-        energy=_by_pulse(energy, dict(zip(axes, data.shape, strict=True))) if axes else None,
-        flags=[Flag("poses_ignored", "the file's device poses are not applied")]
-        if poses is not None and poses.any()
-        else [],
+        energy=_by_pulse(listed, *pulses),
+        times=in_seconds(times if times is None or times.size == pulses[0] else _by_pulse(times, *pulses)),
+        overall_gain=meta("overall_gain"),
+        element_gain=meta("element_dependent_gain"),
+        time_gain=meta("time_gain_compensation"),
+        flags=flags,
+        fingerprinted={"energy": listed.T} if square and listed is not None else {},
     )
 
 
@@ -70,16 +84,13 @@ def _axes(shape: tuple[int, ...], positions: np.ndarray | None, declared: float 
     return standard
 
 
-def _by_pulse(energy: np.ndarray | None, lengths: dict[str, int]) -> np.ndarray | None:
-    """Writers give an energy per wavelength, per frame or per pulse."""
-    wavelengths, frames = lengths.get("wavelength", 1), lengths.get("frame", 1)
-    if energy is None or frames * wavelengths > hdf5.MAX_METADATA_VALUES:
+def _by_pulse(values: np.ndarray | None, frames: int, wavelengths: int) -> np.ndarray | None:
+    """Writers give a value per wavelength, per frame or per pulse. A square table is (frames, wavelengths)."""
+    if values is None or frames * wavelengths > hdf5.MAX_METADATA_VALUES:
         return None
-    if energy.shape == (wavelengths, frames):
-        return energy.T if next(iter(lengths)) == "detector" or wavelengths != frames else energy
-    if energy.size in (1, wavelengths):
-        return np.broadcast_to(energy.ravel(), (frames, wavelengths))
-    return energy.reshape(-1, 1).repeat(wavelengths, 1) if energy.size == frames else energy
+    return (
+        values.T if values.shape == (wavelengths, frames) != values.T.shape else per_pulse(values, frames, wavelengths)
+    )
 
 
 def _positions(file: h5py.File) -> np.ndarray | None:

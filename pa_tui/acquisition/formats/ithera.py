@@ -1,5 +1,6 @@
 """iThera MSOT scan folders: an XML description beside headerless samples."""
 
+from base64 import b64decode
 from pathlib import Path
 from xml.etree.ElementTree import Element
 
@@ -7,9 +8,10 @@ import numpy as np
 from defusedxml import ElementTree
 
 from pa_tui.acquisition.containers.stored import raw_array
+from pa_tui.acquisition.corrections import is_valid
 from pa_tui.acquisition.frames import ORDER
-from pa_tui.acquisition.limits import check_limit
-from pa_tui.acquisition.model import MSOT_BAND, Recording
+from pa_tui.acquisition.limits import LIMITS, check_limit
+from pa_tui.acquisition.model import MSOT_BAND, Recording, in_seconds
 from pa_tui.errors import IncompleteScanError, ScanError
 from pa_tui.flags import Flag
 
@@ -42,7 +44,9 @@ def read(folder: Path) -> Recording:
         values = [_number(pulse, name) for pulse in pulses[: frames * len(wavelengths)]]
         return np.array(values, float).reshape(frames, -1)
 
-    energy, rate = each_pulse("OverallCorrectionFactor"), _number(root, "HARDWARE-DESC/SAMPLING-FREQUENCY")
+    power, factor = each_pulse("POWER"), each_pulse("OverallCorrectionFactor")
+    rate = _number(root, "HARDWARE-DESC/SAMPLING-FREQUENCY")
+    stamps = [pulse.get("timestamp", "") for pulse in pulses[: frames * len(wavelengths)]]
     return Recording(
         "iThera",
         raw_array(samples_file, 0, (frames, *shape), SAMPLE),
@@ -51,26 +55,49 @@ def read(folder: Path) -> Recording:
         sampling_rate=rate and rate * 1e6,
         speed_of_sound=_speed_of_sound(root, float(np.median(each_pulse("TEMPERATURE")))),
         wavelengths_nm=wavelengths,
-        energy=energy if np.isfinite(energy).all() else each_pulse("POWER"),
+        energy=power if is_valid(power).any() else factor,  # as PATATO chooses
         z=each_pulse("Z-POS")[:, 0] * 1e-3,
+        times=in_seconds(np.array(stamps, float)) if all(map(str.isdecimal, stamps)) else None,
+        impulse_response=_impulse_response(folder, description.stem, root),
         filter="hilbert",
         band=MSOT_BAND,
         flags=[Flag("interrupted", f"interrupted sweep: kept {frames} whole frame{'s' * (frames > 1)}")]
         if interrupted
         else [],
+        fingerprinted={"energy": factor if np.isfinite(factor).all() else power},
     )
 
 
-def _only_file(folder: Path, suffix: str, stem: str) -> Path:
+def _files(folder: Path, suffix: str, stem: str) -> list[Path]:
+    """The files with that ending; only those of that name, if there are any."""
     files = [
         path for path in folder.iterdir() if path.suffix.lower() == suffix and path.name[0] != "." and path.is_file()
     ]
-    files = [path for path in files if path.stem.lower() == stem.lower()] or files
+    return [path for path in files if path.stem.lower() == stem.lower()] or sorted(files)
+
+
+def _only_file(folder: Path, suffix: str, stem: str) -> Path:
+    files = _files(folder, suffix, stem)
     if not files:
         raise IncompleteScanError(f"its {suffix} file is missing. Wait for it, or copy the whole folder again.")
     if len(files) > 1:
         raise ScanError(f"it holds {len(files)} {suffix} files. Give each scan a folder of its own.")
     return files[0]
+
+
+def _impulse_response(folder: Path, stem: str, root: Element) -> np.ndarray | None:
+    """From the .irf file, or from the XML, where some versions embed it and others only say "true"."""
+    if files := _files(folder, ".irf", stem):
+        response = np.fromfile(files[0], "<f8", LIMITS["samples"])
+        if response.size < _numbers(root, "MEASUREMENT-DESC/RECORDED-LENGTH")[0]:
+            response[:] = np.nan  # cut short, so its middle is not time zero: it will be flagged as invalid
+    else:
+        texts = (element.text or "" for element in root.iterfind(".//{*}ImpulseResponse"))
+        response = np.frombuffer(b64decode(next((text for text in texts if len(text) > 64), "")), "<f8").copy()
+    if not response.size:
+        return None
+    response[0] -= 1000 * (response[0] > 999)  # some files are marked by adding 1000 to the first value
+    return response
 
 
 def _speed_of_sound(root: Element, temperature: float) -> float | None:

@@ -6,8 +6,9 @@ import h5py
 import numpy as np
 
 from pa_tui.acquisition.containers import hdf5
+from pa_tui.acquisition.corrections import is_valid
 from pa_tui.acquisition.frames import ORDER
-from pa_tui.acquisition.model import MSOT_BAND, Recording
+from pa_tui.acquisition.model import MSOT_BAND, Recording, in_seconds
 from pa_tui.errors import ScanError
 
 
@@ -25,9 +26,8 @@ def read(path: Path, file: h5py.File) -> Recording:
         values = (hdf5.attribute(node, name) for node in (dataset, file))
         return next((float(value) for value in values if isinstance(value, np.number)), None)
 
-    energy = hdf5.numbers(file, "OverallCorrectionFactor")
-    if energy is None or np.isnan(energy).any():
-        energy = hdf5.numbers(file, "POWER")
+    factor = hdf5.numbers(file, "OverallCorrectionFactor")
+    energy = hdf5.numbers(file, "POWER") if factor is None or np.isnan(factor).any() else factor
     z = hdf5.numbers(file, "Z-POS")
     return Recording(
         "PATATO",
@@ -37,8 +37,11 @@ def read(path: Path, file: h5py.File) -> Recording:
         sampling_rate=attribute("fs"),
         speed_of_sound=attribute("speedofsound"),
         wavelengths_nm=hdf5.numbers(file, "wavelengths"),
-        energy=energy,
+        energy=energy if energy is not None and is_valid(energy).any() else factor,
         z=z.reshape(len(z), -1)[:, 0] * 1e-3 if z is not None and z.ndim else None,
+        times=in_seconds(hdf5.numbers(file, "timestamp")),
+        impulse_response=hdf5.numbers(file, "irf"),
         filter="hilbert",
         band=MSOT_BAND,
+        fingerprinted={"energy": energy},
     )
