@@ -45,7 +45,7 @@ PAPER = {
     },
 }
 
-ValidationScores = tuple[tuple[float, float | None], ...]
+Scores = tuple[tuple[float, float | None], ...]
 
 
 @dataclass(frozen=True)
@@ -94,7 +94,7 @@ def experiment(scene: Scene, side: int, device: torch.device) -> None:
     batch = imaging.reconstruct(traces, layout, "ubp", cleaner("zs-a2a"), tick)
     direct = batch.direct[0]
 
-    def score(images: list[Tensor]) -> ValidationScores:
+    def score(images: list[Tensor]) -> Scores:
         return tuple(
             _score(image, cut, direct, reference, layout.grid) for image, cut in zip(images, cuts, strict=True)
         )
@@ -143,7 +143,7 @@ def _bm3d(image: Tensor, reference: Tensor) -> Tensor:
     return max(tries, key=lambda tried: psnr(tried, reference))
 
 
-def _row(name: str, scores: ValidationScores, before: ValidationScores, remark: str = "") -> None:
+def _row(name: str, scores: Scores, before: ValidationScores, remark: str = "") -> None:
     cells = ""
     for (decibels, contrast), (old_decibels, old_contrast) in zip(scores, before, strict=True):
         gain = f"{contrast:.1f} ({contrast / old_contrast:.1f}x)" if contrast and old_contrast else "flat background"
