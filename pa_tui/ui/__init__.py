@@ -12,10 +12,9 @@ if TYPE_CHECKING:
 
 
 def run_viewer(client: "Client", ascii_only: bool = False) -> None:
-    """Show that engine's work until the operator leaves or the terminal goes away."""
+    """Run the viewer on that engine's client until the operator quits or the terminal closes."""
     gc.disable()  # collecting while the libraries load only delays the first frame
-    from pa_tui.ui.app import Viewer
-    from pa_tui.ui.hangup import forgiving_output
+    from pa_tui.ui.app import Viewer, forgiving_output
 
     for stale in ("COLUMNS", "LINES"):  # where a shell exports them, they would override every resize
         os.environ.pop(stale, None)

@@ -1,20 +1,25 @@
-"""The application: it polls the engine, and routes what changed to the screen in front."""
+"""The Textual application. It polls the engine, and redraws the front screen when something has changed."""
 
-from collections.abc import Iterable, Sequence
+import asyncio
+import io
+import signal
+import sys
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from functools import partial
+from typing import Any
 
 from textual.app import App, SystemCommand
 from textual.filter import ANSIToTruecolor, LineFilter
 from textual.screen import Screen
 
 from pa_tui.engine.client import Client
-from pa_tui.ui import words
-from pa_tui.ui.hangup import leave_on_signals
-from pa_tui.ui.render.palette import Depth
-from pa_tui.ui.screens.base import DeskScreen
-from pa_tui.ui.screens.console import Console
-from pa_tui.ui.state.desk import Desk
-from pa_tui.ui.state.viewing import Viewing
+from pa_tui.ui import labels
+from pa_tui.ui.base_screen import BaseScreen
+from pa_tui.ui.render.palette import ColourDepth
+from pa_tui.ui.screens.main import MainScreen
+from pa_tui.ui.state.display import DisplayOptions
+from pa_tui.ui.state.view_model import ViewModel
 from pa_tui.ui.theme import THEME, AsciiFilter
 
 POLL_SECONDS = 0.2
@@ -30,43 +35,72 @@ class Viewer(App[None]):
         self.register_theme(THEME)
         self.theme = THEME.name
         self.animation_level = "none"
-        depth = Depth(self.console.color_system or Depth.SIXTEEN)
-        colour_map = "hot" if depth is Depth.TRUECOLOR else "grey"  # among 256 colours, only grey has even steps
-        self.desk = Desk(client, Viewing(depth, colour_map, ascii_only, grey_only=self.no_color))
-        self.desk.poll()
+        depth = ColourDepth(self.console.color_system or ColourDepth.SIXTEEN)
+        colour_map = "hot" if depth is ColourDepth.TRUECOLOR else "grey"  # among 256 colours, only grey has even steps
+        self.model = ViewModel(client, DisplayOptions(depth, colour_map, ascii_only, grey_only=self.no_color))
+        self.model.poll()
         self._ascii = AsciiFilter()
 
-    def get_default_screen(self) -> Console:
-        return Console(self.desk)
+    def get_default_screen(self) -> MainScreen:
+        return MainScreen(self.model)
 
     def on_mount(self) -> None:
         self.set_interval(POLL_SECONDS, self.poll)
         if not self.is_headless:
             leave_on_signals(self.exit)
-        if notice := self.desk.client.notice:
-            self.notify(words.paragraphs(notice), severity="warning", markup=False, timeout=15)
+        if notice := self.model.client.notice:
+            self.notify(labels.paragraphs(notice), severity="warning", markup=False, timeout=15)
 
     def poll(self) -> None:
         """While a dialog is open, the selection stays on the scan that it is about."""
-        rebuilds = self.desk.rebuilds
-        if not self.desk.poll(may_follow=len(self.screen_stack) == 1):
+        rebuilds = self.model.rebuilds
+        if not self.model.poll(may_follow=len(self.screen_stack) == 1):
             return
-        while self.desk.rebuilds != rebuilds and len(self.screen_stack) > 1:
-            self.pop_screen()  # the id that it holds may now be another scan's
-        for screen in [each for each in self.screen_stack if isinstance(each, DeskScreen)][-1:]:
+        while self.model.rebuilds != rebuilds and len(self.screen_stack) > 1:
+            self.pop_screen()  # a dialog's scan id may now belong to another scan
+        for screen in [each for each in self.screen_stack if isinstance(each, BaseScreen)][-1:]:
             screen.redraw()
 
     def get_line_filters(self) -> Sequence[LineFilter]:
-        """Palette colours go out as they are: they are shorter, and chosen to rise evenly."""
+        """Send 256-colour codes unconverted: they are shorter than truecolor ones, and rise evenly in lightness."""
         filters = [each for each in super().get_line_filters() if not isinstance(each, ANSIToTruecolor)]
-        return [*filters, self._ascii] if self.desk.viewing.ascii_only else filters
+        return [*filters, self._ascii] if self.model.options.ascii_only else filters
 
     def get_system_commands(self, screen: Screen) -> Iterable[SystemCommand]:
-        if not isinstance(screen, DeskScreen):
+        if not isinstance(screen, BaseScreen):
             return
         for row, action in enumerate(screen.ACTIONS):
             for column, key in enumerate(action.keys):
                 title = f"{action.title}: {key.word}" if key.word else action.title
-                yield SystemCommand(
-                    title, f"key {key.label}".replace("[", r"\["), partial(screen.action_do, row, column)
-                )
+                label = key.label.replace("[", r"\[")
+                yield SystemCommand(title, f"key {label}", partial(screen.action_do, row, column))
+
+
+class _ForgivingFile(io.FileIO):
+    def write(self, data: Any) -> int:
+        try:
+            return super().write(data)
+        except OSError:
+            return len(data)
+
+
+@contextmanager
+def forgiving_output() -> Iterator[None]:
+    """Ignore failed writes to the terminal. One would end Textual's output thread, and the app would then hang."""
+    system: Any = sys
+    original = system.__stderr__
+    raw = _ForgivingFile(original.fileno(), "w", closefd=False)
+    system.__stderr__ = io.TextIOWrapper(io.BufferedWriter(raw), original.encoding, "backslashreplace")
+    try:
+        yield
+    finally:
+        system.__stderr__ = original
+
+
+def leave_on_signals(leave: Callable[[], None]) -> None:
+    """Quit cleanly when the terminal closes. Call it once the app is running."""
+    for ending in (signal.SIGHUP, signal.SIGTERM):
+        asyncio.get_running_loop().add_signal_handler(ending, leave)
+    # A hang-up also sends SIGCONT, on which Textual would start a second set of threads that nothing stops.
+    for pausing in (signal.SIGTSTP, signal.SIGCONT):
+        signal.signal(pausing, signal.SIG_DFL)

@@ -1,4 +1,4 @@
-"""An action and its keys: the one description behind bindings, help, footer and command palette."""
+"""Actions and their keys. The bindings, help, footer and command palette are all built from these."""
 
 from collections.abc import Callable, Iterable
 from typing import Any
@@ -10,7 +10,7 @@ SPELLINGS = {"comma": ",", "escape": "esc", "pageup": "pgup", "pagedown": "pgdn"
 
 
 class Key:
-    """`names` are Textual's, and the first is the one shown. `word` tells it from its action's other keys."""
+    """`names` are Textual's, and the first is the one shown. `word` says what this key of the action does."""
 
     def __init__(self, names: str, word: str = "", *arguments: Any) -> None:
         self.names, self.word, self.arguments = names.split(), word, arguments
@@ -30,7 +30,7 @@ class Action:
 
 
 def bindings(actions: Iterable[Action]) -> list[BindingType]:
-    """For a `DeskScreen` whose ACTIONS these are."""
+    """Textual's bindings for a `BaseScreen` that has these ACTIONS."""
     return [
         Binding(",".join(key.names), f"do({row}, {column})", show=False)
         for row, action in enumerate(actions)

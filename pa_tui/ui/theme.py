@@ -63,7 +63,7 @@ _ASCII = {symbol: plain for plain, symbols in _PLAIN.items() for symbol in symbo
 
 
 class AsciiFilter(LineFilter):
-    """The last step before the terminal, so that borders, dialogs and file names are all covered. Widths are kept."""
+    """Turns all output to ASCII of the same width. As the last step, it covers borders, dialogs and file names."""
 
     def apply(self, segments: list[Segment], background: Color) -> list[Segment]:
         return [

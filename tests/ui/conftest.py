@@ -15,7 +15,7 @@ from pa_tui.simulate import Scene, make_phantom, pressure, write_ipasc
 from pa_tui.simulate.scans import SAMPLING_RATE
 from pa_tui.ui.app import Viewer
 
-DEADLINE_S = 90
+DEADLINE_S = 20
 CONFIG = """
 device = "cpu"
 [watch]
@@ -58,10 +58,10 @@ class Lab:
             try:
                 yield Operator(pilot)
             finally:  # a failed test must not hold up the next
-                for scan in app.desk.scans.by_id.values():
+                for scan in app.model.scans.by_id.values():
                     if scan.state is State.RUNNING:
-                        app.desk.client.cancel(scan.id)
-        app.desk.client.close()
+                        app.model.client.cancel(scan.id)
+        app.model.client.close()
 
     def stop(self):
         client, deadline = self.client(), time.monotonic() + DEADLINE_S
@@ -73,7 +73,7 @@ class Lab:
 
 class Operator:
     def __init__(self, pilot):
-        self.pilot, self.app, self.desk, self.console = pilot, pilot.app, pilot.app.desk, pilot.app.screen
+        self.pilot, self.app, self.model, self.main = pilot, pilot.app, pilot.app.model, pilot.app.screen
         self._pressed = set()
 
     @property
@@ -84,7 +84,7 @@ class Operator:
 
     @property
     def scan(self):
-        return self.desk.scans.selected
+        return self.model.scans.selected
 
     async def press(self, *keys):
         for key in keys:
@@ -100,7 +100,7 @@ class Operator:
         deadline = time.monotonic() + DEADLINE_S
         while not condition():
             assert time.monotonic() < deadline, self.text
-            assert self.desk.status.alive or not engine_needed, self.desk.client.paths.log.read_text()
+            assert self.model.status.alive or not engine_needed, self.model.client.paths.log.read_text()
             await asyncio.sleep(0.05)
             self.app.poll()
 
@@ -108,14 +108,14 @@ class Operator:
         await self.until(lambda: all(text in self.text for text in texts), engine_needed)
 
     async def select(self, name, state=State.DONE):
-        scans = self.desk.scans
+        scans = self.model.scans
         await self.until(lambda: any(scan.name == name and scan.state is state for scan in scans.by_id.values()))
         scans.move([scans.by_id[scan_id].name for scan_id in scans.order].index(name) - scans.cursor)
-        self.console.redraw()
+        self.main.redraw()
         await self.pilot.pause()
 
     async def finished(self, runs):
-        await self.until(lambda: [run.state for run in self.desk.runs] == [State.DONE] * runs)
+        await self.until(lambda: [run.state for run in self.model.runs] == [State.DONE] * runs)
 
     def unpressed(self, screen, actions):
         keys = [key for action in actions for key in action.keys]

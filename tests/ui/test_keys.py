@@ -7,15 +7,15 @@ import pytest
 
 from pa_tui.engine.model import State
 from pa_tui.results import Result, read_notes
-from pa_tui.ui.actions import ACTIONS, GROUPS
-from pa_tui.ui.render.palette import Depth
+from pa_tui.ui.render.palette import ColourDepth
+from pa_tui.ui.screens.actions import ACTIONS, GROUPS
 from pa_tui.ui.screens.compare import Compare
-from pa_tui.ui.screens.console import Console
 from pa_tui.ui.screens.focus import Focus
+from pa_tui.ui.screens.main import MainScreen
 from pa_tui.ui.screens.regions import RegionEditor
 
 
-@pytest.mark.parametrize("screen", [Console, Compare, Focus, RegionEditor])
+@pytest.mark.parametrize("screen", [MainScreen, Compare, Focus, RegionEditor])
 def test_no_key_does_two_things(screen):
     names = [name for action in screen.ACTIONS for key in action.keys for name in key.names]
     assert len(names) == len(set(names))
@@ -30,19 +30,19 @@ async def test_image_keys(lab):
     lab.scan("volume.h5", array="sphere", shots=(2, 2), dead=[5], size=16)
     async with lab.viewer() as user:
         await user.select("volume.h5")
-        user.desk.viewing.depth = Depth.EIGHT_BIT
-        result, direct, second = Result(user.desk.run.result), user.console.direct[0], user.console.second[0]
+        user.model.options.depth = ColourDepth.EIGHT_BIT
+        result, direct, second = Result(user.model.run.result), user.main.direct[0], user.main.second[0]
 
         def shows(kind, panel, view, index=None, shot=(0, 0)):
             wanted = result.projection(kind, view, *shot) if index is None else result.slice(kind, view, index, *shot)
-            return (panel.exhibit.content.picture.values == wanted).all()
+            return (panel.image.content.picture.values == wanted).all()
 
         async def after(*keys):
             await user.press(*keys)
-            return direct.exhibit.content
+            return direct.image.content
 
         assert shows("ubp", direct, "xy") and shows("clean", second, "xy")
-        assert direct.exhibit.content.white == second.exhibit.content.white
+        assert direct.image.content.white == second.image.content.white
         assert "not for amplitudes" in second.plain and " mm" in direct.plain
         for keys, where in [
             ("v", ("xz",)),
@@ -57,7 +57,7 @@ async def test_image_keys(lab):
             await user.press(*keys.split())
             assert shows("ubp", direct, *where) and shows("clean", second, *where), keys
 
-        plain = direct.exhibit.content
+        plain = direct.image.content
         assert (await after("+", "+", "+", "-")).window.zoom == pytest.approx(2, rel=0.01)
         assert min((await after("L", "K")).window.centre) > 0.5
         assert max((await after("H", "H", "J", "J")).window.centre) < 0.5
@@ -68,12 +68,12 @@ async def test_image_keys(lab):
 
         await user.press("d")
         difference = abs(result.projection("ubp", "xz") - result.projection("clean", "xz"))
-        assert (second.exhibit.content.picture.values == difference).all()
+        assert (second.image.content.picture.values == difference).all()
         await user.press("V")
         await user.sees("Variation of", "100%")
         await user.press("S")
         await user.sees("marks bad channels")
-        assert second.exhibit.content.flagged_rows == (5,)
+        assert second.image.content.flagged_rows == (5,)
         await user.press("S", "z")
         assert "Scans" not in user.text and shows("clean", second, "xz")
         await user.press("z", "A")
@@ -85,7 +85,7 @@ async def test_image_keys(lab):
         assert "Direct" in user.text and "Cleaned" not in user.text
         await user.pilot.resize_terminal(200, 60)
         await user.until(lambda: all(user.text.count(f"MAP {view}") == 2 for view in ("xy", "xz", "yz")))
-        assert user.unpressed(Console, GROUPS["Images"]) == []
+        assert user.unpressed(MainScreen, GROUPS["Images"]) == []
 
 
 async def test_scan_keys(lab):
@@ -93,7 +93,7 @@ async def test_scan_keys(lab):
         for name in ("list-a.h5", "list-b.h5"):
             lab.scan(name)
             await user.until(lambda name=name: user.scan.name == name and user.scan.state is State.DONE)
-        scans = user.desk.scans
+        scans = user.model.scans
 
         await user.press("down")
         lab.scan("list-c.h5")
@@ -109,15 +109,15 @@ async def test_scan_keys(lab):
         await user.press("r")
         await user.finished(2)
         await user.press("left")
-        assert user.desk.run == user.desk.runs[0]
+        assert user.model.run == user.model.runs[0]
         await user.press("right")
-        assert user.desk.run == user.desk.runs[1]
+        assert user.model.run == user.model.runs[1]
 
         await user.press("n")
         await user.fill(note="moved [/b] =1+1")
         await user.press("enter", "x")
         await user.sees("Note moved [/b] =1+1")
-        folder = user.desk.client.results_folder(user.scan)
+        folder = user.model.client.results_folder(user.scan)
         await user.until(lambda: read_notes(folder).rejected and read_notes(folder).note == "moved [/b] =1+1")
 
         await user.press("/", *"MOV", "enter", "space")
@@ -125,37 +125,37 @@ async def test_scan_keys(lab):
         assert scans.marked == {user.scan.id}
         await user.press("escape")
         assert len(scans.order) == last + 1 and not scans.marked and user.scan.name == "list-c.h5"
-        assert user.unpressed(Console, GROUPS["Scans"]) == []
+        assert user.unpressed(MainScreen, GROUPS["Scans"]) == []
 
 
 async def test_run_keys(lab):
     lab.scan("tuned.h5")
     async with lab.viewer() as user:
         await user.select("tuned.h5")
-        desk = user.desk
+        model = user.model
         await user.sees("self-check: 1/4")
 
         await user.press("[", "[", "[", "]")
         assert "zs-a2a 70% = 45/64" in user.text
         await user.press("r")
         await user.finished(2)
-        assert desk.run.metrics["subset"] == 45
+        assert model.run.metrics["subset"] == 45
 
         await user.press("m", "end", "enter", "r")
         await user.finished(3)
-        assert desk.run.method == "ubp" and "cleaned nothing" in user.text
+        assert model.run.method == "ubp" and "cleaned nothing" in user.text
 
         await user.press("R", *"64", "enter")
         assert "has 64 detectors" in user.text
         await user.fill(subset="50 %", other="seed=7")
         await user.press("down", "right", "enter")
         await user.finished(4)
-        assert desk.run.metrics["subset"] == 32 and Result(desk.run.result).settings["seed"] == 7
+        assert model.run.metrics["subset"] == 32 and Result(model.run.result).settings["seed"] == 7
 
         await user.press("*")
-        await user.until(lambda: desk.run.starred)
+        await user.until(lambda: model.run.starred)
         await user.press("y")
-        assert user.app.clipboard == str(desk.run.result)
+        assert user.app.clipboard == str(model.run.result)
         await user.press("escape", "i")
         assert "tuned.h5, run 4" in user.text and "Result" in user.text
         await user.press("end")
@@ -166,7 +166,7 @@ async def test_run_keys(lab):
 
         await user.press("escape", "e", "down", "right", "enter")
         await user.sees("Exported")
-        exports = Path(desk.status.results) / "exports"
+        exports = Path(model.status.results) / "exports"
         assert list(exports.rglob("*.png")) and not list(exports.rglob("*.mat"))
         await user.press("escape", "e", "right", "enter")
         await user.sees("Exported 1 file")
@@ -183,12 +183,12 @@ async def test_run_keys(lab):
         await user.fill(sizes="20, 40")
         await user.press("enter")
         await user.finished(6)
-        assert user.unpressed(Console, GROUPS["Runs"]) == []
+        assert user.unpressed(MainScreen, GROUPS["Runs"]) == []
 
 
 async def test_engine_keys(lab):
     async with lab.viewer() as user:
-        desk = user.desk
+        model = user.model
         await user.select("old-1.h5", State.OLD)
         assert "O all the old" in user.text
 
@@ -199,22 +199,22 @@ async def test_engine_keys(lab):
         await user.press("X")
         await user.until(lambda: user.scan.state is State.CANCELLED)
         await user.press("T", "O")
-        await user.until(lambda: desk.status.queue == 2)
+        await user.until(lambda: model.status.queue == 2)
         await user.press("p")
         await user.select("old-1.h5")
         await user.select("old-2.h5")
 
-        desk.client.set_defaults({"seed": 5})
+        model.client.set_defaults({"seed": 5})
         await user.sees("Set for all scans", "seed = 5")
         await user.press("D")
-        await user.until(lambda: desk.settings.seed == 0 and "Set for all scans" not in user.text)
+        await user.until(lambda: model.settings.seed == 0 and "Set for all scans" not in user.text)
 
         await user.press("?")
         assert all(action.title in user.text for action in GROUPS["Runs"])
         await user.press("escape", ":", *"gamma lo")
         await user.until(lambda: "Gamma: lower" in user.text and "Gamma: higher" not in user.text)
         await user.press("enter")
-        await user.until(lambda: desk.viewing.gamma < 1)
+        await user.until(lambda: model.options.gamma < 1)
 
         lab.stop()
         await user.sees("engine stopped", "Press E", engine_needed=False)
@@ -224,5 +224,5 @@ async def test_engine_keys(lab):
         await user.sees("watching", engine_needed=False)
         await user.finished(2)
         await user.press("q")
-        assert user.app.return_code == 0 and desk.client.status().alive
-        assert user.unpressed(Console, GROUPS["Engine"]) == []
+        assert user.app.return_code == 0 and model.client.status().alive
+        assert user.unpressed(MainScreen, GROUPS["Engine"]) == []

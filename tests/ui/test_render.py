@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from rich.color import Color
 
 from pa_tui.ui.render.cells import Drawing, Outline, draw
-from pa_tui.ui.render.palette import COLOUR_MAPS, RAMPS, Depth, palette
+from pa_tui.ui.render.palette import COLOUR_MAPS, RAMPS, ColourDepth, palette
 from pa_tui.ui.render.raster import Picture, Window, rasterise
 
 seeded = settings(derandomize=True, max_examples=60, deadline=None)
@@ -59,13 +59,13 @@ def test_zoom_shows_the_chosen_corner():
 
 @pytest.mark.parametrize(("width", "zoom"), [(40, 1), (78, 1), (60, 8)])
 def test_the_scale_bar_is_as_long_as_it_says(width, zoom):
-    drawing = Drawing(picture(np.ones((256, 256))), 1, palette(Depth.ASCII, "grey"), window=Window(zoom))
+    drawing = Drawing(picture(np.ones((256, 256))), 1, palette(ColourDepth.ASCII, "grey"), window=Window(zoom))
     bar, millimetres = re.search(r"(├─*┤) ([\d.]+) mm", draw(drawing, width, 60)[-1].text).groups()
     assert len(bar) - 1 == pytest.approx(float(millimetres) / (25.6 / zoom / width), abs=0.5)
 
 
 @seeded
-@given(st.integers(1, 70), st.integers(1, 30), st.sampled_from(Depth), st.floats(1, 32), st.floats(width=32))
+@given(st.integers(1, 70), st.integers(1, 30), st.sampled_from(ColourDepth), st.floats(1, 32), st.floats(width=32))
 def test_any_size_and_value_fills_the_block_exactly(width, height, depth, zoom, value):
     values = np.random.default_rng(0).normal(size=(33, 47)).astype(np.float32)
     values[5, 5] = value

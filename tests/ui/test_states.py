@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from pa_tui.engine.model import State, Status, WorkerStatus
-from pa_tui.ui.panels.gauges import loss_lines
+from pa_tui.ui.panels.scores import loss_lines
 from pa_tui.ui.panels.status import alerts
 from pa_tui.ui.render.cells import Drawing
 
@@ -22,11 +22,11 @@ async def test_the_direct_image_comes_first_then_curves_and_a_preview(lab):
         await user.fill(**{"zs_a2a.steps": "100000"})
         await user.press("enter")
         await user.sees("cleaning", "preview · not for amplitudes", "consistency")
-        assert user.desk.run.result is None and isinstance(user.console.direct[0].exhibit.content, Drawing)
-        first = user.console.second[0].exhibit.content.picture.values
-        await user.until(lambda: (user.console.second[0].exhibit.content.picture.values != first).any())
+        assert user.model.run.result is None and isinstance(user.main.direct[0].image.content, Drawing)
+        first = user.main.second[0].image.content.picture.values
+        await user.until(lambda: (user.main.second[0].image.content.picture.values != first).any())
         await user.press("X")
-        await user.until(lambda: [run.state for run in user.desk.runs] == [State.DONE, State.CANCELLED])
+        await user.until(lambda: [run.state for run in user.model.runs] == [State.DONE, State.CANCELLED])
 
 
 async def test_names_stay_text_and_a_failure_shows_its_cause(lab):
@@ -45,14 +45,14 @@ async def test_names_stay_text_and_a_failure_shows_its_cause(lab):
 
 async def test_every_key_is_safe_with_nothing_selected_in_a_tiny_terminal(lab):
     async with lab.viewer((20, 6)) as user:
-        user.desk.scans.filter("no such scan")
-        for row, action in enumerate(user.console.ACTIONS):
+        user.model.scans.filter("no such scan")
+        for row, action in enumerate(user.main.ACTIONS):
             if action.keys[0].label not in ("esc", "p", "O", "q"):
-                user.console.action_do(row, 0)
-                if user.app.screen is not user.console:
+                user.main.action_do(row, 0)
+                if user.app.screen is not user.main:
                     await user.pilot.pause()
                     await user.press("escape")
-        assert user.app.is_running and user.app.screen is user.console
+        assert user.app.is_running and user.app.screen is user.main
 
 
 async def test_a_replaced_scan_a_lost_result_and_a_bad_edit_are_all_told(lab):
@@ -65,7 +65,7 @@ async def test_a_replaced_scan_a_lost_result_and_a_bad_edit_are_all_told(lab):
         await user.sees("superseded: the scan's file changed")
 
         await user.press("right")
-        user.desk.run.result.write_bytes(b"")
+        user.model.run.result.write_bytes(b"")
         await user.press("a")
         await user.sees("Restore")  # one word, since the path before it decides where the lines break
 
@@ -90,7 +90,7 @@ async def test_a_checkpoint_for_another_array_is_flagged_beside_the_image(lab):
 async def test_settings_go_to_the_marked_scans_or_to_all_and_can_be_taken_back(lab):
     names = ("marked-1.h5", "marked-2.h5")
     async with lab.viewer() as user:
-        desk = user.desk
+        model = user.model
         for name in names:
             lab.scan(name)
             await user.select(name)
@@ -99,10 +99,10 @@ async def test_settings_go_to_the_marked_scans_or_to_all_and_can_be_taken_back(l
         assert "Run settings for marked-1.h5, marked-2.h5" in user.text
         await user.fill(method="ubp")
         await user.press("enter")
-        for scan_id in desk.scans.marked:
-            await user.until(lambda scan_id=scan_id: [run.method for run in desk.client.runs(scan_id)][1:] == ["ubp"])
+        for scan_id in model.scans.marked:
+            await user.until(lambda scan_id=scan_id: [run.method for run in model.client.runs(scan_id)][1:] == ["ubp"])
 
-        await user.pilot.click(user.console.scans, offset=(5, 1))
+        await user.pilot.click(user.main.scans, offset=(5, 1))
         assert user.scan.name == names[1]
         await user.finished(2)
         await user.press("escape")
@@ -111,10 +111,10 @@ async def test_settings_go_to_the_marked_scans_or_to_all_and_can_be_taken_back(l
             await user.fill(method="zs-a2a", scope="all from now on", **{"signal.speed_of_sound": speed})
             await user.press("enter")
             await user.finished(3 if speed else 4)
-            assert desk.client.defaults() == {"method": "zs-a2a"} | defaults
+            assert model.client.defaults() == {"method": "zs-a2a"} | defaults
             assert f"{speed or 1500} m/s" in user.text
         await user.press("D")
-        await user.until(lambda: not desk.defaults)
+        await user.until(lambda: not model.defaults)
 
 
 @pytest.mark.parametrize("size", [(34, 7), (58, 8), (40, 14)])

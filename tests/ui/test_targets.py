@@ -11,7 +11,7 @@ import pytest
 from pa_tui.config import parse_assignments
 from pa_tui.engine.model import State
 from pa_tui.results import Result
-from pa_tui.ui import words
+from pa_tui.ui import labels
 from pa_tui.ui.commands import queue
 
 GEOMETRY = "array.shape=ring array.radius_mm=15 signal.sampling_rate_mhz=25 grid.spacing_mm=1"
@@ -20,15 +20,15 @@ GEOMETRY = "array.shape=ring array.radius_mm=15 signal.sampling_rate_mhz=25 grid
 async def test_a_rescued_scan_keeps_its_order_and_shows_what_the_next_run_inherits(lab):
     np.save(lab.hot / "bare.npy", np.random.default_rng(0).normal(size=(16, 500)))
     async with lab.viewer((80, 24)) as user:
-        desk = user.desk
+        model = user.model
         await user.select("bare.npy", State.FAILED)
         await user.sees("T tries again, and R")
         await user.press("R")
         assert "settings of the failed run of bare.npy" in user.text
         await user.fill(method="ubp", other=f"{GEOMETRY} seed=3")
         await user.press("enter")
-        await user.until(lambda: desk.run.state is State.DONE)
-        assert desk.run is desk.runs[-1] and desk.run.result.name == "run-001-ubp.h5"
+        await user.until(lambda: model.run.state is State.DONE)
+        assert model.run is model.runs[-1] and model.run.result.name == "run-001-ubp.h5"
         await user.sees("▸ 1 ubp", "+5 set")
 
         await user.press("s")
@@ -41,19 +41,19 @@ async def test_a_rescued_scan_keeps_its_order_and_shows_what_the_next_run_inheri
         await user.fill(other=other.value.removesuffix(" seed=3 "))
         await user.press("enter")
         await user.sees("▸ 2 ubp")
-        settings = Result(desk.run.result).settings
-        assert desk.run is desk.runs[-1] and (settings["seed"], settings["array"]["radius_mm"]) == (0, 15)
+        settings = Result(model.run.result).settings
+        assert model.run is model.runs[-1] and (settings["seed"], settings["array"]["radius_mm"]) == (0, 15)
         await user.press("left")
-        assert desk.run.result.name == "run-001-ubp.h5"
+        assert model.run.result.name == "run-001-ubp.h5"
 
 
 async def test_marks_are_the_default_and_a_superseded_star_is_not_exported(lab, tmp_path):
     lab.scan("star.h5")
     async with lab.viewer() as user:
-        desk = user.desk
+        model = user.model
         await user.select("star.h5")
         await user.press("*")
-        await user.until(lambda: desk.run.starred)
+        await user.until(lambda: model.run.starred)
         lab.scan("star.h5", size=24)
         await user.finished(2)
         await user.press("left", "e")
@@ -74,11 +74,11 @@ async def test_marks_are_the_default_and_a_superseded_star_is_not_exported(lab, 
 
         await user.press("s", *"30", "enter")
         await user.sees("Queued a run")
-        assert user.app.screen is user.console
+        assert user.app.screen is user.main
         await user.select("star.h5")
         await user.finished(3)
         await user.press("left", "left", "*")
-        await user.until(lambda: not desk.run.starred)
+        await user.until(lambda: not model.run.starred)
         await user.press("*")
         assert "cannot be the keeper" in user.text
 
@@ -86,15 +86,15 @@ async def test_marks_are_the_default_and_a_superseded_star_is_not_exported(lab, 
 async def test_a_form_points_at_its_field_and_explains_the_choice(lab):
     async with lab.viewer((80, 24)) as user:
         await user.press("R")
-        labels = user.app.screen.labels
+        rows = user.app.screen.labels
         for name, label in (("method", "Method"), ("zs_a2a.steps", "Training steps")):
             await user.press("down")
             await user.sees(f"▸ {label}")
-            assert [key for key in labels if labels[key].styles.text_style.bold] == [name]
+            assert [key for key in rows if rows[key].styles.text_style.bold] == [name]
         await user.press("up")
-        for _ in words.METHOD_ADVICE:
+        for _ in labels.METHOD_ADVICE:
             await user.press("right")
-            await user.sees(words.METHOD_ADVICE[user.app.screen.inputs["method"].value])
+            await user.sees(labels.METHOD_ADVICE[user.app.screen.inputs["method"].value])
 
 
 async def test_the_list_tells_scans_apart_and_a_flag_hides_nothing(lab):
@@ -103,21 +103,21 @@ async def test_the_list_tells_scans_apart_and_a_flag_hides_nothing(lab):
     async with lab.viewer((80, 24)) as user:
         for name in ("twin.h5", "twin.hdf5"):
             await user.select(name)
-        scans, scan = user.desk.scans, user.scan
-        assert scan.flags and "twin.h5 " in user.console.scans.plain
+        scans, scan = user.model.scans, user.scan
+        assert scan.flags and "twin.h5 " in user.main.scans.plain
 
         for changes, shown in (
             ({"cnr_ubp": 12, "cnr_clean": 32756}, r"! twin.hdf5 .*12 → 33k"),
             ({"outdated": True, "note": "moved"}, r"! twin.hdf5✎ +outdated"),
         ):
             scans.by_id[scan.id] = replace(scan, **changes)
-            user.console.scans.redraw()
-            assert re.search(shown, user.console.scans.plain)
+            user.main.scans.redraw()
+            assert re.search(shown, user.main.scans.plain)
 
         noon = time.mktime((2020, 1, 1, 12, 0, 0, 0, 0, -1))
         for second, twin in enumerate(each for each in list(scans.by_id.values()) if each.name.startswith("twin")):
             scans.by_id[twin.id] = replace(twin, arrived=noon + second)
-        user.desk.poll = lambda may_follow: False
+        user.model.poll = lambda may_follow: False
         await user.press("t")
         assert "12:00:00" in user.text and "12:00:01" in user.text
 
@@ -131,8 +131,8 @@ async def test_a_subset_curve_leaves_out_runs_with_other_settings(lab):
         await user.press("enter")
         await user.finished(2)
         await user.sees("consistency")
-        user.console.perform(lambda: queue.step_run(user.console, -1))
-        assert "consistency" not in user.console.loss.plain  # never the curves of the run before
+        user.main.perform(lambda: queue.step_run(user.main, -1))
+        assert "consistency" not in user.main.loss.plain  # never the curves of the run before
         await user.press("right")
         await user.sees("consistency")
         await user.press("c")
@@ -141,4 +141,4 @@ async def test_a_subset_curve_leaves_out_runs_with_other_settings(lab):
 
 @pytest.mark.parametrize("value", ["ring", "two words", "12", "it's", True, 1e-7, [-5, 5.5], ["a b", "é"]])
 def test_inherited_settings_read_back_as_they_were(value):
-    assert parse_assignments(shlex.split(words.assignments({"key": value}))) == {"key": value}
+    assert parse_assignments(shlex.split(labels.assignments({"key": value}))) == {"key": value}

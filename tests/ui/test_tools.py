@@ -3,14 +3,14 @@
 import pytest
 
 from pa_tui.results import Result, read_notes
-from pa_tui.ui.commands import seeing
+from pa_tui.ui.commands import display
 from pa_tui.ui.screens.compare import Compare
 from pa_tui.ui.screens.focus import Focus
 from pa_tui.ui.screens.regions import RegionEditor
 
 
 def own_actions(screen):
-    return [action for action in screen.ACTIONS if action not in seeing.ACTIONS]
+    return [action for action in screen.ACTIONS if action not in display.ACTIONS]
 
 
 async def test_a_sweep_of_four_sizes_is_compared(lab):
@@ -20,21 +20,21 @@ async def test_a_sweep_of_four_sizes_is_compared(lab):
         await user.press("s", "enter")
         await user.sees("Queued 4 runs")
         await user.finished(5)
-        screen, runs = user.app.screen, user.desk.runs
+        screen, runs = user.app.screen, user.model.runs
         assert [run.metrics["subset"] for run in runs[1:]] == [32, 42, 50, 58]
         assert all(f"{run.metrics['cnr']['clean']:.1f}" in screen.table.plain for run in runs)
 
         await user.press("up", "up", "up", "space", "down", "*")
-        await user.until(lambda: user.desk.runs[2].starred)
+        await user.until(lambda: user.model.runs[2].starred)
         for panel, run in ((screen.left, runs[1]), (screen.right, runs[2])):
-            assert (panel.exhibit.content.picture.values == Result(run.result).projection("clean", "xy")).all()
-        assert screen.left.exhibit.content.white == screen.right.exhibit.content.white
+            assert (panel.image.content.picture.values == Result(run.result).projection("clean", "xy")).all()
+        assert screen.left.image.content.white == screen.right.image.content.white
         await user.press("tab")
         await user.sees("by subset size", "58")
         await user.press("X")
         assert "no unfinished run" in user.text
         await user.press("escape")
-        assert user.app.screen is user.console
+        assert user.app.screen is user.main
         assert user.unpressed(Compare, own_actions(Compare)) == []
 
 
@@ -45,7 +45,7 @@ async def test_focus_finds_the_speed_and_the_operator_accepts_it(lab):
         await user.press("}", "right", "left", "left", "up", "up", "down")
         await user.sees("one plane at 1541 m/s", "was 1540")
         await user.press("escape")
-        assert len(user.desk.runs) == 1
+        assert len(user.model.runs) == 1
 
         await user.press("{", "f")
         await user.sees("Peak at")
@@ -53,8 +53,8 @@ async def test_focus_finds_the_speed_and_the_operator_accepts_it(lab):
         assert found == pytest.approx(1500, abs=5)
         await user.press("enter")
         await user.finished(2)
-        assert Result(user.desk.run.result).settings["signal"]["speed_of_sound"] == found
-        assert user.desk.runs[0].outdated and user.desk.settings.signal.speed_of_sound is None
+        assert Result(user.model.run.result).settings["signal"]["speed_of_sound"] == found
+        assert user.model.runs[0].outdated and user.model.settings.signal.speed_of_sound is None
 
         await user.sees(f"2 zs-a2a 50 {found} m/s")
         await user.press("c")
@@ -62,9 +62,9 @@ async def test_focus_finds_the_speed_and_the_operator_accepts_it(lab):
         await user.press("escape")
 
         await user.press("}", "A")
-        await user.until(lambda: user.desk.settings.signal.speed_of_sound == found + 5)
+        await user.until(lambda: user.model.settings.signal.speed_of_sound == found + 5)
         await user.press("D")
-        await user.until(lambda: user.desk.settings.signal.speed_of_sound is None)
+        await user.until(lambda: user.model.settings.signal.speed_of_sound is None)
         assert user.unpressed(Focus, own_actions(Focus)) == []
 
 
@@ -72,7 +72,7 @@ async def test_moved_regions_are_kept_and_rescore_the_run(lab):
     lab.scan("boxes.h5")
     async with lab.viewer() as user:
         await user.select("boxes.h5")
-        before = user.desk.run.metrics["cnr"]["ubp"]
+        before = user.model.run.metrics["cnr"]["ubp"]
         await user.press("b")
         editor = user.app.screen
         automatic = editor.regions
@@ -95,6 +95,6 @@ async def test_moved_regions_are_kept_and_rescore_the_run(lab):
         moved, contrast = editor.regions, editor.contrast("ubp")
         assert moved.signal == automatic.signal and contrast != pytest.approx(before)
         await user.press("enter")
-        await user.until(lambda: user.desk.run.metrics["cnr"]["ubp"] == pytest.approx(contrast))
-        assert read_notes(user.desk.client.results_folder(user.scan)).regions == moved
+        await user.until(lambda: user.model.run.metrics["cnr"]["ubp"] == pytest.approx(contrast))
+        assert read_notes(user.model.client.results_folder(user.scan)).regions == moved
         assert user.unpressed(RegionEditor, own_actions(RegionEditor)) == []

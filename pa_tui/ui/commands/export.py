@@ -1,4 +1,4 @@
-"""Taking results away. An export holds a whole volume, so it runs as `pa-tui export` in a process of its own."""
+"""Export commands. An export loads a whole volume, so it runs as `pa-tui export` in a separate process."""
 
 import asyncio
 import json
@@ -8,24 +8,24 @@ from subprocess import DEVNULL, Popen
 from tempfile import TemporaryFile
 
 from pa_tui.terminal.text import printable
-from pa_tui.ui import words
+from pa_tui.ui import labels
+from pa_tui.ui.base_screen import BaseScreen
 from pa_tui.ui.dialogs.base import Field, Form
-from pa_tui.ui.screens.base import DeskScreen
-from pa_tui.ui.state.desk import Desk, NotNow
+from pa_tui.ui.state.view_model import UnavailableError, ViewModel
 
 FORMATS = {"all": "png,nifti,tiff,mat", "PNG": "png", "NIfTI": "nifti", "TIFF": "tiff", "MAT": "mat"}
 THIS, MARKED, TABLE = "this run", "marked scans", "CSV of all runs"
 KEEPERS = "Each gives its keeper, else its latest run; never a superseded one."
 
 
-def export(screen: DeskScreen) -> None:
-    desk = screen.desk
-    results = Path(desk.status.results or desk.client.paths.results)
-    scan, run = desk.scans.selected, desk.run
+def export(screen: BaseScreen) -> None:
+    model = screen.model
+    results = Path(model.status.results or model.client.paths.results)
+    scan, run = model.scans.selected, model.run
     result = run.result if run else None
-    headings = {MARKED: f"Export {words.scan_names(desk.scans.marked_names)}"} if desk.scans.marked else {}
+    headings = {MARKED: f"Export {labels.scan_names(model.scans.marked_names)}"} if model.scans.marked else {}
     if scan and run and result:
-        headings[THIS] = f"Export {words.run_name(run)} of {scan.name}"
+        headings[THIS] = f"Export {labels.run_name(run)} of {scan.name}"
     headings[TABLE] = "Export the table of all runs"
     fields = {
         "scope": Field("What", choices=list(headings), advice={MARKED: KEEPERS}),
@@ -35,14 +35,16 @@ def export(screen: DeskScreen) -> None:
 
     def submit(values: dict[str, str]) -> str:
         scope = values["scope"]
-        paths, left_out = _keepers(desk) if scope == MARKED else ([result if scope == THIS and result else results], [])
+        paths, left_out = (
+            _keepers(model) if scope == MARKED else ([result if scope == THIS and result else results], [])
+        )
         formats = "csv" if scope == TABLE else FORMATS[values["format"]]
         typed = values["folder"] not in ("", fields["folder"].value)
         folder = Path(values["folder"]).expanduser().absolute() if typed else results / "exports"
-        if folder.resolve().is_relative_to(desk.client.folder) and not folder.resolve().is_relative_to(results):
-            raise NotNow("That is inside the scanner's folder, where an export would be taken for a scan.")
+        if folder.resolve().is_relative_to(model.client.folder) and not folder.resolve().is_relative_to(results):
+            raise UnavailableError("That is inside the scanner's folder, where an export would be taken for a scan.")
         if left_out:
-            names, title = printable(words.scan_names(left_out)), "Not exported: no finished run of the current data"
+            names, title = printable(labels.scan_names(left_out)), "Not exported: no finished run of the current data"
             screen.notify(names, title=title, severity="warning", markup=False, timeout=20)
         screen.run_worker(_export(screen, paths, formats, folder))
         return "Exporting…"
@@ -50,28 +52,28 @@ def export(screen: DeskScreen) -> None:
     screen.open(Form(headings, fields, submit, "export"))
 
 
-def copy_path(screen: DeskScreen) -> None:
-    """By OSC 52, which reaches the clipboard at the near end of an SSH link. Shown too, for terminals without it."""
-    path = printable(screen.desk.need_result().result)
+def copy_path(screen: BaseScreen) -> None:
+    """Copy with the OSC 52 escape, which works through SSH. Also show the path, for terminals that lack it."""
+    path = printable(screen.model.require_result().result)
     screen.app.copy_to_clipboard(path)
     screen.notify(path, title="Copied", markup=False)
 
 
-def _keepers(desk: Desk) -> tuple[list[Path], list[str]]:
-    """The marked scans' files, and the names of those that have none."""
+def _keepers(model: ViewModel) -> tuple[list[Path], list[str]]:
+    """The result file to export for each marked scan, and the names of the scans that have none."""
     paths, left_out = [], []
-    for scan_id in sorted(desk.scans.marked):
-        runs = sorted(desk.client.runs(scan_id), key=lambda run: (run.starred, run.created))
+    for scan_id in sorted(model.scans.marked):
+        runs = sorted(model.client.runs(scan_id), key=lambda run: (run.starred, run.created))
         if current := [run.result for run in runs if run.result and not run.superseded]:
             paths.append(current[-1])
         else:
-            left_out.append(desk.scans.by_id[scan_id].name)
+            left_out.append(model.scans.by_id[scan_id].name)
     if not paths:
-        raise NotNow("No marked scan has a finished run of its current data.")
+        raise UnavailableError("No marked scan has a finished run of its current data.")
     return paths, left_out
 
 
-async def _export(screen: DeskScreen, paths: list[Path], formats: str, folder: Path) -> None:
+async def _export(screen: BaseScreen, paths: list[Path], formats: str, folder: Path) -> None:
     command = ["-P", "-m", "pa_tui", "export", "--json", "--format", formats, "--out", folder, "--", *paths]
     with TemporaryFile() as output, TemporaryFile() as errors:  # not pipes, so that it outlives the viewer
         process = Popen(
@@ -81,10 +83,10 @@ async def _export(screen: DeskScreen, paths: list[Path], formats: str, folder: P
             await asyncio.sleep(0.1)
         output.seek(0)
         errors.seek(0)
-        reports, last_words = [json.loads(line) for line in output], errors.read().decode(errors="replace")
+        reports, stderr = [json.loads(line) for line in output], errors.read().decode(errors="replace")
     if process.returncode:
-        cause = next((report["error"] for report in reports if report["error"]), last_words)
-        screen.notify(words.paragraphs(cause[-600:]), title="Export failed", severity="error", markup=False, timeout=20)
+        cause = next((report["error"] for report in reports if report["error"]), stderr)
+        screen.show_error(cause[-600:], "Export failed")
     else:
         count = sum(len(report["files"]) for report in reports)
         where = reports[0]["folder"] if len(reports) == 1 else folder

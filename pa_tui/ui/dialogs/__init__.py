@@ -1,1 +1,1 @@
-"""Screens that open over the console."""
+"""Dialogs, which open over a screen."""

@@ -18,20 +18,20 @@ from textual.widgets.option_list import Option
 
 from pa_tui.errors import PaTuiError
 from pa_tui.terminal.text import printable
-from pa_tui.ui import words
+from pa_tui.ui import labels
 from pa_tui.ui.theme import ACCENT, MUTED
 
 
 class Dialog(ModalScreen[str | None]):
-    """Closes with a line for the footer."""
+    """A box over the screen. It may close with a message for that screen's footer."""
 
     BINDINGS: ClassVar[list[BindingType]] = [Binding("escape", "close")]
 
     def __init__(self, heading: str, hints: list[tuple[str, str]], *children: Widget, scrolls: bool = False) -> None:
         super().__init__()
         self.box = VerticalScroll(*children, classes="box", can_focus=scrolls)
-        self.box.border_title = Text(words.paragraphs(heading))
-        self.box.border_subtitle = words.hints(hints, 72)
+        self.box.border_title = Text(labels.paragraphs(heading))
+        self.box.border_subtitle = labels.hints(hints, 72)
 
     def compose(self) -> ComposeResult:
         yield self.box
@@ -52,7 +52,7 @@ class Field:
 
 
 class Choice(Widget, can_focus=True):
-    """One of a few words, all in sight."""
+    """A row of options, of which one is selected."""
 
     BINDINGS: ClassVar[list[BindingType]] = [Binding("left", "step(-1)"), Binding("right,space", "step(1)")]
 
@@ -93,12 +93,12 @@ class Form(Dialog):
         verb: str,
         preface: str = "",
     ) -> None:
-        """With a heading for each choice of the "scope" field, it always names what Enter acts on."""
+        """`heading` may map each choice of the "scope" field to a title, so that it names what Enter acts on."""
         self.fields, self._heading, self._submit = fields, heading, submit
         self.inputs = {name: _editor(field) for name, field in fields.items()}
         self.labels = {name: Label(f"  {field.label}") for name, field in fields.items()}
         self.advice = Static(id="advice", markup=False)
-        above = [Static(words.paragraphs(preface), id="preface", markup=False)] if preface else []
+        above = [Static(labels.paragraphs(preface), id="preface", markup=False)] if preface else []
         rows = [Horizontal(self.labels[name], editor, classes="field") for name, editor in self.inputs.items()]
         moves = [("up down", "field"), ("left right", "choose")] if len(fields) > 1 else []
         super().__init__(self.heading, [*moves, ("enter", verb), ("esc", "cancel")], *above, *rows, self.advice)
@@ -110,7 +110,7 @@ class Form(Dialog):
     @on(events.DescendantFocus)
     @on(Choice.Changed)
     def _explain(self) -> None:
-        self.box.border_title = Text(words.paragraphs(self.heading))
+        self.box.border_title = Text(labels.paragraphs(self.heading))
         self.advice.remove_class("error")
         for name, editor in self.inputs.items():
             field, current = self.fields[name], editor is self.focused
@@ -130,7 +130,7 @@ class Form(Dialog):
             self.action_close(self._submit({name: editor.value.strip() for name, editor in self.inputs.items()}))
         except (PaTuiError, OSError) as error:
             self.advice.add_class("error")
-            self.advice.update(words.paragraphs(str(error)))
+            self.advice.update(labels.paragraphs(str(error)))
 
 
 def _editor(field: Field) -> Input | Choice:
@@ -144,7 +144,7 @@ def _editor(field: Field) -> Input | Choice:
 
 
 class Filter(Form):
-    """Applies as it is typed; leaving by escape clears it."""
+    """The scan list's filter. It applies as it is typed, and Escape clears it."""
 
     def __init__(self, query: str, apply: Callable[[str], None]) -> None:
         advice = "Words from a name, a note or a flag; or failed, starred, rejected, old…"
@@ -165,31 +165,33 @@ class Filter(Form):
 
 
 @dataclass(frozen=True)
-class Offer:
+class PickerItem:
     name: str
     description: str
     usable: bool = True
 
 
 class Picker(Dialog):
-    def __init__(self, heading: str, offers: Sequence[Offer], current: str | None, pick: Callable[[str], None]) -> None:
-        self.offers, self._pick = offers, pick
-        self.options = OptionList(*(Option(_prompt(offer), disabled=not offer.usable) for offer in offers))
-        usable = [row for row, offer in enumerate(offers) if offer.usable]
-        self.options.highlighted = min(usable, key=lambda row: offers[row].name != current, default=None)
-        super().__init__(heading, [("up down", "choose"), ("enter", "pick"), ("esc", "cancel")], self.options)
+    def __init__(
+        self, heading: str, items: Sequence[PickerItem], current: str | None, pick: Callable[[str], None]
+    ) -> None:
+        self.items, self._pick = items, pick
+        self.list = OptionList(*(Option(_prompt(item), disabled=not item.usable) for item in items))
+        usable = [row for row, item in enumerate(items) if item.usable]
+        self.list.highlighted = min(usable, key=lambda row: items[row].name != current, default=None)
+        super().__init__(heading, [("up down", "choose"), ("enter", "pick"), ("esc", "cancel")], self.list)
 
     def on_option_list_option_selected(self, event: OptionList.OptionSelected) -> None:
         if self.is_active:
             self.dismiss()
-            self.app.call_later(self._pick, self.offers[event.option_index].name)
+            self.app.call_later(self._pick, self.items[event.option_index].name)
 
 
-def _prompt(offer: Offer) -> Text:
-    return Text.assemble((f" {words.paragraphs(offer.name)}\n", "bold"), f"   {words.paragraphs(offer.description)}")
+def _prompt(item: PickerItem) -> Text:
+    return Text.assemble((f" {labels.paragraphs(item.name)}\n", "bold"), f"   {labels.paragraphs(item.description)}")
 
 
-class Reader(Dialog):
+class TextDialog(Dialog):
     BINDINGS: ClassVar[list[BindingType]] = [Binding("q,enter,question_mark,i,t", "close")]
 
     def __init__(self, heading: str, write: Callable[[int], RenderableType]) -> None:

@@ -11,9 +11,9 @@ from pa_tui.errors import SettingsError
 from pa_tui.methods.pat_adn.catalog import find_checkpoint
 from pa_tui.methods.registry import METHODS, SUBSET_METHODS
 from pa_tui.methods.zs_a2a.settings import parse_subsets
-from pa_tui.ui import words
+from pa_tui.ui import labels
 from pa_tui.ui.dialogs.base import Field, Form
-from pa_tui.ui.state.desk import Desk
+from pa_tui.ui.state.view_model import ViewModel
 
 THIS, MARKED, FUTURE = "this scan", "the marked scans", "all from now on"
 SWEEP = "50% 65% 78% 90%"
@@ -36,89 +36,89 @@ PLAIN_FIELDS = {
 }
 
 
-def settings_form(desk: Desk, scan: ScanSummary | None) -> Form:
-    """With no scan yet, it sets what the first one will get."""
-    current = desk.defaults | desk.next_overrides
-    others = {key: value for key, value in desk.next_extras.items() if key not in PLAIN_FIELDS}
-    headings = {scope: f"Run settings for {names}" for scope, names in _scopes(desk, scan).items()}
+def settings_form(model: ViewModel, scan: ScanSummary | None) -> Form:
+    """The form behind `R`. Before any scan has arrived, it only sets the defaults for later ones."""
+    current = model.defaults | model.next_overrides
+    others = {key: value for key, value in model.next_extras.items() if key not in PLAIN_FIELDS}
+    headings = {scope: f"Run settings for {names}" for scope, names in _scopes(model, scan).items()}
     headings[FUTURE] = f"Run settings for {f'{scan.name} and all later' if scan else 'all'} scans"
     fields = {
-        "subset": Field("Subset size", words.subset_text(desk.next_subset), advice=SUBSET_ADVICE),
-        "method": Field("Method", desk.next_method, list(METHODS), words.METHOD_ADVICE),
+        "subset": Field("Subset size", labels.subset_text(model.next_subset), advice=SUBSET_ADVICE),
+        "method": Field("Method", model.next_method, list(METHODS), labels.METHOD_ADVICE),
         **{key: replace(field, value=str(current.get(key) or "")) for key, field in PLAIN_FIELDS.items()},
-        "other": Field("Other settings", f"{words.assignments(others)} ".lstrip(), advice=OTHER_ADVICE, appends=True),
+        "other": Field("Other settings", f"{labels.assignments(others)} ".lstrip(), advice=OTHER_ADVICE, appends=True),
         "scope": Field("Apply to", choices=list(headings), advice=f'"{FUTURE}" covers this scan and every later one.'),
     }
-    inherited = {key: value for key, value in flatten(desk.next_overrides) if key not in others}
+    inherited = {key: value for key, value in flatten(model.next_overrides) if key not in others}
     opened = {key: field.value.strip() or next(iter(field.choices), "") for key, field in fields.items()}
 
     def submit(values: dict[str, str]) -> str:
-        """What was left as it stood stays with the configuration, whose profiles may differ by scan."""
+        """Only edited fields become overrides. The others follow the configuration, which may differ by scan."""
         changed = {
             key: None if value in ("", UNSET) else value for key, value in values.items() if value != opened[key]
         }
         overrides = inherited | {key: changed[key] for key in ("method", *PLAIN_FIELDS) if key in changed}
         if "subset" in changed:
-            overrides["zs_a2a.subset"] = _subsets(values["subset"], values["scope"], desk, most=1)[0]
+            overrides["zs_a2a.subset"] = _subsets(values["subset"], values["scope"], model, most=1)[0]
         overrides |= _other_settings(values["other"]) if "other" in changed else others
         if values["method"] == "pat-adn":
-            find_checkpoint(override(desk.settings, overrides))
+            find_checkpoint(override(model.settings, overrides))
         if values["scope"] == FUTURE:
-            desk.client.set_defaults(dict.fromkeys(others) | overrides)
-        scan_ids = _scan_ids(desk, scan, values["scope"]) if scan else []
-        desk.start_runs(scan_ids, [{key: value for key, value in overrides.items() if value is not None}])
-        return "These settings apply from now on." if values["scope"] == FUTURE else _queued(len(scan_ids), desk)
+            model.client.set_defaults(dict.fromkeys(others) | overrides)
+        scan_ids = _scan_ids(model, scan, values["scope"]) if scan else []
+        model.start_runs(scan_ids, [{key: value for key, value in overrides.items() if value is not None}])
+        return "These settings apply from now on." if values["scope"] == FUTURE else _queued(len(scan_ids), model)
 
-    return Form(headings, fields, submit, "run", _origin(desk, scan, others))
+    return Form(headings, fields, submit, "run", _origin(model, scan, others))
 
 
-def sweep_form(desk: Desk, scan: ScanSummary) -> Form:
-    method = desk.next_method if desk.next_method in SUBSET_METHODS else SUBSET_METHODS[0]
-    headings = {scope: f"Sweep {names}" for scope, names in _scopes(desk, scan).items()}
-    base = desk.next_overrides
+def sweep_form(model: ViewModel, scan: ScanSummary) -> Form:
+    method = model.next_method if model.next_method in SUBSET_METHODS else SUBSET_METHODS[0]
+    headings = {scope: f"Sweep {names}" for scope, names in _scopes(model, scan).items()}
+    base = model.next_overrides
     fields = {
         "sizes": Field("Subset sizes", SWEEP, advice="Counts or percentages. Each is one run, and they are compared."),
-        "method": Field("Method", method, SUBSET_METHODS, words.METHOD_ADVICE),
+        "method": Field("Method", method, SUBSET_METHODS, labels.METHOD_ADVICE),
         "scope": Field("Apply to", choices=list(headings)),
     }
 
     def submit(values: dict[str, str]) -> str:
-        sizes = _subsets(values["sizes"], values["scope"], desk, MOST_SWEPT)
-        scan_ids = _scan_ids(desk, scan, values["scope"])
-        desk.start_runs(scan_ids, [base | {"method": values["method"], "zs_a2a.subset": size} for size in sizes])
-        return _queued(len(sizes) * len(scan_ids), desk)
+        sizes = _subsets(values["sizes"], values["scope"], model, MOST_SWEPT)
+        scan_ids = _scan_ids(model, scan, values["scope"])
+        model.start_runs(scan_ids, [base | {"method": values["method"], "zs_a2a.subset": size} for size in sizes])
+        return _queued(len(sizes) * len(scan_ids), model)
 
-    return Form(headings, fields, submit, "start", _origin(desk, scan, desk.next_extras))
+    return Form(headings, fields, submit, "start", _origin(model, scan, model.next_extras))
 
 
-def _origin(desk: Desk, scan: ScanSummary | None, inherited: dict[str, Any]) -> str:
-    if scan is None or desk.run is None:
+def _origin(model: ViewModel, scan: ScanSummary | None, inherited: dict[str, Any]) -> str:
+    if scan is None or model.run is None:
         return ""
-    origin = f"Starts from the settings of {words.run_name(desk.run)} of {scan.name}"
-    return f"{origin}:\n{words.assignments(inherited)}" if inherited else f"{origin}."
+    origin = f"Starts from the settings of {labels.run_name(model.run)} of {scan.name}"
+    return f"{origin}:\n{labels.assignments(inherited)}" if inherited else f"{origin}."
 
 
-def _queued(runs: int, desk: Desk) -> str:
-    return words.queued("a run" if runs == 1 else f"{runs} runs", desk.status)
+def _queued(runs: int, model: ViewModel) -> str:
+    return labels.queued("a run" if runs == 1 else f"{runs} runs", model.status)
 
 
-def _subsets(text: str, scope: str, desk: Desk, most: int) -> list[float]:
+def _subsets(text: str, scope: str, model: ViewModel, most: int) -> list[float]:
     sizes = parse_subsets(text)
     if len(sizes) > most:
         raise SettingsError("Give one subset size; s sweeps several." if most == 1 else f"Give at most {most} sizes.")
-    if scope != MARKED and desk.detectors and max(sizes) >= desk.detectors:
-        raise SettingsError(f"This scan has {desk.detectors} detectors, and a subset must leave some out.")
+    if scope != MARKED and model.detectors and max(sizes) >= model.detectors:
+        raise SettingsError(f"This scan has {model.detectors} detectors, and a subset must leave some out.")
     return sizes
 
 
-def _scopes(desk: Desk, scan: ScanSummary | None) -> dict[str, str]:
-    """Each with the scans that it covers. The first is the default."""
-    marked = {MARKED: words.scan_names(desk.scans.marked_names)} if desk.scans.marked else {}
+def _scopes(model: ViewModel, scan: ScanSummary | None) -> dict[str, str]:
+    """The choices for "Apply to", each with the names of its scans. The first is the default."""
+    marked = {MARKED: labels.scan_names(model.scans.marked_names)} if model.scans.marked else {}
     return marked | {THIS: scan.name} if scan else {}
 
 
-def _scan_ids(desk: Desk, scan: ScanSummary, scope: str) -> list[int]:
-    return sorted(desk.scans.marked) if scope == MARKED else [scan.id]
+def _scan_ids(model: ViewModel, scan: ScanSummary, scope: str) -> list[int]:
+    return sorted(model.scans.marked) if scope == MARKED else [scan.id]
 
 
 def _other_settings(text: str) -> dict[str, Any]:

@@ -15,7 +15,7 @@ from pa_tui.ui.theme import FRAME, MUTED
 
 Line = Text | Strip
 Draw = Callable[[int, int], Sequence[Line]]
-"""Lines for a given width and height."""
+"""A function from a panel's width and height to its lines."""
 
 
 class Row(Horizontal):
@@ -34,10 +34,10 @@ class Panel(Widget):
 
     ALLOW_SELECT = False
 
-    def __init__(self, draw: Draw, title: str | None = None, remark: str = "", *, id: str | None = None) -> None:
+    def __init__(self, draw: Draw, title: str | None = None, subtitle: str = "", *, id: str | None = None) -> None:
         super().__init__(id=id)
-        self.title = title  # plain text, never markup; `draw` may change it and the remark
-        self.remark: Text | str = remark
+        self.title = title  # plain text, never markup; `draw` may change it and the subtitle
+        self.subtitle: Text | str = subtitle
         self.lines: Sequence[Line] = ()
         self._draw = draw
         self._framed: list[Line] = []
@@ -55,7 +55,7 @@ class Panel(Widget):
         self.lines = self._draw(width, height)[:height]
         rows = [*self.lines, *[Text()] * (height - len(self.lines))]
         if self.title is not None:
-            rows = [_rule("╭╮", Text(self.title, "bold"), width), *rows, _rule("╰╯", self.remark, width)]
+            rows = [_frame_edge("╭╮", Text(self.title, "bold"), width), *rows, _frame_edge("╰╯", self.subtitle, width)]
         changed = [y for y, (old, new) in enumerate(zip_longest(self._framed, rows)) if not _same(old, new)]
         self._framed = rows
         for y in changed:
@@ -90,8 +90,8 @@ class Panel(Widget):
         return Strip([*sides, *row.adjust_cell_length(inner, base), *sides], width)
 
 
-def _rule(corners: str, label: Text | str, width: int) -> Text:
-    """A title sits to the left of the top rule, and a remark to the right of the bottom one."""
+def _frame_edge(corners: str, label: Text | str, width: int) -> Text:
+    """The frame's top edge with the title at its left, or its bottom edge with the subtitle at its right."""
     label = Text.assemble(label if isinstance(label, Text) else (label, MUTED))
     label.truncate(max(1, width - 4), overflow="ellipsis")
     label.pad(int(bool(label)))

@@ -1,4 +1,4 @@
-"""The scans, and the runs of the selected one. Only the rows in sight are drawn."""
+"""The scans, and the runs of the selected one. Only visible rows are drawn."""
 
 import time
 from collections.abc import Callable
@@ -10,18 +10,18 @@ from textual import events
 from pa_tui.engine.model import RunSummary, ScanSummary, State
 from pa_tui.methods.registry import SUBSET_METHODS
 from pa_tui.terminal.text import printable
-from pa_tui.ui import words
+from pa_tui.ui import labels
 from pa_tui.ui.panels.base import Panel
-from pa_tui.ui.state.desk import Desk
+from pa_tui.ui.state.view_model import ViewModel
 from pa_tui.ui.theme import ACCENT, BUSY, CURSOR, KEY, MUTED, WARNING
 
 
 class RowsPanel(Panel):
-    """Scrolls to keep its cursor in sight. The mouse asks for a move through `step`."""
+    """A list that scrolls to keep its cursor visible. The mouse calls `step` with the number of rows to move."""
 
-    def __init__(self, desk: Desk, step: Callable[[int], None], *, id: str) -> None:
+    def __init__(self, model: ViewModel, step: Callable[[int], None], *, id: str) -> None:
         super().__init__(self._lines, "", id=id)
-        self.desk = desk
+        self.model = model
         self._step = step
         self._top = self._cursor_line = 0
 
@@ -52,10 +52,10 @@ class RowsPanel(Panel):
 
 class ScansPanel(RowsPanel):
     def _lines(self, width: int, height: int) -> list[Text]:
-        scans = self.desk.scans
+        scans = self.model.scans
         title = f"Scans /{printable(scans.query)}" if scans.query else "Scans"
         following = Text("following", MUTED) if scans.following else Text.assemble(("home", KEY), (" follows", MUTED))
-        self.title, self.remark = title + (f" · {len(scans.marked)} marked" if scans.marked else ""), following
+        self.title, self.subtitle = title + (f" · {len(scans.marked)} marked" if scans.marked else ""), following
         if not scans.order:
             return [Text(" No match. Esc clears it." if scans.query else " None yet.", MUTED)]
 
@@ -68,82 +68,82 @@ class ScansPanel(RowsPanel):
 
 class RunsPanel(RowsPanel):
     def _lines(self, width: int, height: int) -> list[Text]:
-        desk, scan, run = self.desk, self.desk.scans.selected, self.desk.run
-        title = f"Runs of {words.shorten(desk.scans.label(scan), width - 13)}" if scan else "Runs"
-        self.title, self.remark = title, _next_run(desk) if scan else ""
+        model, scan, run = self.model, self.model.scans.selected, self.model.run
+        title = f"Runs of {labels.shorten(model.scans.label(scan), width - 13)}" if scan else "Runs"
+        self.title, self.subtitle = title, _next_run(model) if scan else ""
         if run is None:
             return []
 
         def row(index: int) -> Text:
-            each = desk.runs[index]
-            return _run_row(each, words.difference(desk.differences.get(each.id, {})), width - 3)
+            each = model.runs[index]
+            return _run_row(each, labels.difference(model.differences.get(each.id, {})), width - 3)
 
-        return self._rows(row, len(desk.runs), desk.row(run), height)
+        return self._rows(row, len(model.runs), model.row(run), height)
 
 
 @lru_cache(256)
 def _scan_row(scan: ScanSummary, name: str, marked: bool, width: int) -> Text:
-    mark = ("!", f"bold {WARNING}") if scan.flags and scan.state is State.DONE else words.STATE_MARKS[scan.state]
+    mark = ("!", f"bold {WARNING}") if scan.flags and scan.state is State.DONE else labels.STATE_MARKS[scan.state]
     clock = time.strftime(" %H:%M" if time.time() - scan.arrived < 86400 else " %m-%d", time.localtime(scan.arrived))
     left = Text.assemble(("●", ACCENT) if marked else mark, (clock if width >= 40 else "", MUTED), " ")
     badges = ("★" if scan.keeper else "") + ("✎" if scan.note else "")
     room = width - left.cell_len - len(badges) - 1
     status = _scan_status(scan, room - len(name))
     status.truncate(max(14, room - len(name) - 1), overflow="ellipsis")
-    left.append(words.shorten(name, room - status.cell_len), f"strike {MUTED}" if scan.rejected else "")
-    return words.spread(left.append(badges, ACCENT), status, width)
+    left.append(labels.shorten(name, room - status.cell_len), f"strike {MUTED}" if scan.rejected else "")
+    return labels.justify(left.append(badges, ACCENT), status, width)
 
 
 def _scan_status(scan: ScanSummary, room: int) -> Text:
-    colour = words.STATE_MARKS[scan.state][1]
+    colour = labels.STATE_MARKS[scan.state][1]
     if scan.rejected:
         return Text("rejected", MUTED)
     if scan.state is State.RUNNING:
-        return Text(f"{words.STAGES.get(scan.stage, 'starting')} {scan.fraction:3.0%}", colour)
+        return Text(f"{labels.STAGES.get(scan.stage, 'starting')} {scan.fraction:3.0%}", colour)
     if scan.state is not State.DONE:
         return Text("not processed" if scan.state is State.OLD else scan.state.value, colour)
     if scan.outdated:
         return Text("outdated", WARNING)
     known = [cnr for cnr in (scan.cnr_ubp, scan.cnr_clean) if cnr is not None]
-    pair = " → ".join(words.figure(cnr, int(abs(cnr) < 10)) for cnr in known)
+    pair = " → ".join(labels.score_text(cnr, int(abs(cnr) < 10)) for cnr in known)
     if not scan.flags:
         return Text.assemble(("CNR " if len(pair) + 4 <= room else "", MUTED), pair) if pair else Text("done", MUTED)
-    # A flag that is cut says nothing, and the caption has it whole.
-    labels = (f"{printable(scan.flags[0])}  {pair}".strip(), f"CNR {pair}" if pair else "flagged")
-    return Text(next((label for label in labels if len(label) < room), pair or "flagged"), WARNING)
+    # A flag is shown whole or not at all; the caption always has it.
+    choices = (f"{printable(scan.flags[0])}  {pair}".strip(), f"CNR {pair}" if pair else "flagged")
+    return Text(next((label for label in choices if len(label) < room), pair or "flagged"), WARNING)
 
 
 def _run_row(run: RunSummary, difference: str, width: int) -> Text:
-    left = Text.assemble((f"{words.run_label(run)} ", MUTED), f"{run.method} {words.run_subset(run)}".strip())
+    left = Text.assemble((f"{labels.run_label(run)} ", MUTED), f"{run.method} {labels.run_subset(run)}".strip())
     left.append("★" if run.starred else "", ACCENT).append(f" {difference}".rstrip(), BUSY)
-    return words.spread(left, _run_status(run, width - max(left.cell_len, 13) - 1), width)
+    return labels.justify(left, _run_status(run, width - max(left.cell_len, 13) - 1), width)
 
 
 def _run_status(run: RunSummary, room: int) -> Text:
     if run.state is State.RUNNING:
-        left = "on hold" if run.interrupted else words.duration(run.seconds_left) if run.seconds_left else ""
+        left = "on hold" if run.interrupted else labels.duration(run.seconds_left) if run.seconds_left else ""
         label = f" {run.fraction:3.0%} {left:>5}"
         cells = max(0, room - len(label))
         filled = round(run.fraction * cells)
         return Text.assemble(("━" * filled, BUSY), ("╌" * (cells - filled), MUTED), (label, BUSY))
     if run.state is not State.DONE:
-        return Text(run.state.value, words.STATE_MARKS[run.state][1])
+        return Text(run.state.value, labels.STATE_MARKS[run.state][1])
     if run.superseded or run.outdated:
         return Text("superseded" if run.superseded else "outdated", WARNING)
-    cnr = Text.assemble(("CNR ", MUTED), words.figure(words.final_score(run, "cnr")))
-    seconds = f" {words.duration(run.seconds.get('total', 0)):>6}"
+    cnr = Text.assemble(("CNR ", MUTED), labels.score_text(labels.final_score(run, "cnr")))
+    seconds = f" {labels.duration(run.seconds.get('total', 0)):>6}"
     return cnr.append(seconds if cnr.cell_len + len(seconds) <= room else "", MUTED)
 
 
-def _next_run(desk: Desk) -> Text:
-    """What `r` would start."""
-    method, subset, detectors = desk.next_method, desk.next_subset, desk.detectors
+def _next_run(model: ViewModel) -> Text:
+    """The method and settings of the run that `r` would start."""
+    method, subset, detectors = model.next_method, model.next_subset, model.detectors
     label = method
     if method in SUBSET_METHODS:
-        label += f" {words.subset_text(subset)}"
+        label += f" {labels.subset_text(subset)}"
         if detectors:
-            count = desk.settings.zs_a2a.model_copy(update={"subset": subset}).subset_size(detectors)
+            count = model.settings.zs_a2a.model_copy(update={"subset": subset}).subset_size(detectors)
             label += f" = {count}/{detectors}" if subset < 1 else f"/{detectors}"
-    if extras := desk.next_extras:
+    if extras := model.next_extras:
         label += f" +{len(extras)} set"
-    return Text.assemble(("r ", KEY), (label, KEY if desk.pending else MUTED))
+    return Text.assemble(("r ", KEY), (label, KEY if model.pending else MUTED))

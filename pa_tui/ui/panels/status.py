@@ -8,22 +8,22 @@ from rich.text import Text
 from pa_tui.engine.model import RunSummary, Status
 from pa_tui.flags import MAY_INVENT
 from pa_tui.terminal.text import printable
-from pa_tui.ui import words
-from pa_tui.ui.state.desk import Desk
+from pa_tui.ui import labels
 from pa_tui.ui.state.images import RunImages
+from pa_tui.ui.state.view_model import ViewModel
 from pa_tui.ui.theme import BAD, BUSY, GOOD, MUTED, TEXT, WARNING
 
 
-def header(desk: Desk, width: int) -> list[Text]:
-    status = desk.status
+def header(model: ViewModel, width: int) -> list[Text]:
+    status = model.status
     health, colour = _health(status)
     devices = [
-        f"{printable(worker.device)} {words.size(worker.memory)}" if worker.ready else "warming up"
+        f"{printable(worker.device)} {labels.size(worker.memory)}" if worker.ready else "warming up"
         for worker in status.workers
     ]
     facts = [Text(f"● {health}", f"bold {colour}"), *map(Text, devices)]
     if status.free_bytes is not None:
-        facts.append(Text.assemble(("disk ", MUTED), words.size(status.free_bytes)))
+        facts.append(Text.assemble(("disk ", MUTED), labels.size(status.free_bytes)))
     facts.append(Text.assemble(("queue ", MUTED), str(status.queue)))
     for state, style in (("failed", BAD), ("done", TEXT), ("old", TEXT)):
         if count := status.counts.get(state):
@@ -32,10 +32,10 @@ def header(desk: Desk, width: int) -> list[Text]:
     while len(facts) > 1 and gap.join(facts).cell_len > width - 20:
         facts.pop()
     right = gap.join(facts).append(" ")
-    folder = "demo: simulated scanner" if desk.client.demo else str(desk.client.folder)
+    folder = "demo: simulated scanner" if model.client.demo else str(model.client.folder)
     room = width - right.cell_len - 11
-    place = words.shorten(folder, room) if len(folder) <= room or not desk.client.demo else "demo"
-    return [words.spread(Text.assemble((" pa-tui ", f"bold color(16) on {BUSY}"), " ", place), right, width)]
+    place = labels.shorten(folder, room) if len(folder) <= room or not model.client.demo else "demo"
+    return [labels.justify(Text.assemble((" pa-tui ", f"bold color(16) on {BUSY}"), " ", place), right, width)]
 
 
 def _health(status: Status) -> tuple[str, str]:
@@ -50,7 +50,7 @@ def _health(status: Status) -> tuple[str, str]:
 
 
 def alerts(status: Status, defaults: Mapping[str, object]) -> list[Text]:
-    """What stands between a new scan and its image, and what an operator has set for it."""
+    """The lines under the header: problems that hold up new scans, and settings made for all scans."""
     if not status.alive:
         return [Text(" The engine is not running, so no scan is processed. Press E to start it.", BAD)]
     refused = status.config_error and f"The last good settings still apply. {status.config_error}"
@@ -68,9 +68,9 @@ def alerts(status: Status, defaults: Mapping[str, object]) -> list[Text]:
     return [Text(f" {printable(' '.join(message.split()))}", style) for message, style in messages if message]
 
 
-def caption(desk: Desk, console: Console, width: int, height: int) -> list[Text]:
-    """Warnings first, then the note, then how the image was made."""
-    scan, run, shown = desk.scans.selected, desk.run, desk.shown
+def caption(model: ViewModel, console: Console, width: int, height: int) -> list[Text]:
+    """The lines under the images: warnings, then the note, then how the image was made."""
+    scan, run, shown = model.scans.selected, model.run, model.shown
     if scan is None:
         return []
     flags = list(dict.fromkeys([*checkpoint_flags(run), *run.flags] if run else scan.flags))
@@ -84,7 +84,7 @@ def caption(desk: Desk, console: Console, width: int, height: int) -> list[Text]
     if flags:
         lines += Text("  ".join(f"! {printable(flag)}" for flag in flags), WARNING).wrap(console, width)
     if len(lines) > height:
-        return [*lines[: height - 1], words.spread(lines[height - 1], Text("i more", f"bold {WARNING}"), width)]
+        return [*lines[: height - 1], labels.justify(lines[height - 1], Text("i more", f"bold {WARNING}"), width)]
     if scan.note:
         lines.append(Text.assemble(("Note ", MUTED), printable(scan.note)))
     rows: list[Text] = []

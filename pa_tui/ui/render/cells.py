@@ -41,7 +41,7 @@ class Drawing:
 
 
 def draw(drawing: Drawing, width: int, height: int, bars: bool = True) -> list[Strip]:
-    """The picture centred in the block, over one line of bars."""
+    """Draw the picture centred in the block, with the scale bar and colour bar on the last line."""
     height -= bars
     if height < 1:
         return []
@@ -60,7 +60,7 @@ def draw(drawing: Drawing, width: int, height: int, bars: bool = True) -> list[S
 
 
 def _strips(codes: np.ndarray, palette: Palette) -> list[Strip]:
-    """Equal neighbours share one segment, and so one escape sequence."""
+    """Turn cell codes into lines. Equal neighbours share one segment, and so one escape sequence."""
     begins = np.diff(codes, prepend=-1) != 0
     starts = np.flatnonzero(begins)
     segments = [*map(palette.cells, codes.ravel()[starts].tolist(), np.diff(starts, append=codes.size).tolist())]

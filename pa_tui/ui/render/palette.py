@@ -9,7 +9,7 @@ from rich.segment import Segment
 from rich.style import Style
 
 
-class Depth(StrEnum):
+class ColourDepth(StrEnum):
     TRUECOLOR = "truecolor"
     EIGHT_BIT = "256"
     SIXTEEN = "standard"
@@ -39,10 +39,12 @@ BLACK = Color.from_ansi(16)
 class Palette:
     """Pixels are levels from 0 to `levels - 1`; a cell's code is `top * levels + bottom`."""
 
-    def __init__(self, depth: Depth, colour_map: str) -> None:
+    def __init__(self, depth: ColourDepth, colour_map: str) -> None:
         self.depth = depth
-        self._colours = _blend(colour_map) if depth is Depth.TRUECOLOR else [*map(Color.from_ansi, RAMPS[colour_map])]
-        sizes = {Depth.SIXTEEN: len(SHADES) * (len(GREYS) - 1) + 1, Depth.ASCII: len(DENSITIES)}
+        self._colours = (
+            _blend(colour_map) if depth is ColourDepth.TRUECOLOR else [*map(Color.from_ansi, RAMPS[colour_map])]
+        )
+        sizes = {ColourDepth.SIXTEEN: len(SHADES) * (len(GREYS) - 1) + 1, ColourDepth.ASCII: len(DENSITIES)}
         self.levels = sizes.get(depth, len(self._colours))
         self._marks: list[Segment] = []
         self._cell = cache(self._make_cell)
@@ -65,9 +67,9 @@ class Palette:
         if code >= self.levels**2:
             return self._marks[code - self.levels**2]
         top, bottom = divmod(code, self.levels)
-        if self.depth is Depth.ASCII:
+        if self.depth is ColourDepth.ASCII:
             return Segment(_character(top, bottom), Style(color=INKS[max(top, bottom)], bgcolor=BLACK))
-        if self.depth is Depth.SIXTEEN:
+        if self.depth is ColourDepth.SIXTEEN:
             return _shaded(top, bottom)
         upper, lower = self._colours[top], self._colours[bottom]
         if upper == lower:
@@ -76,7 +78,7 @@ class Palette:
 
 
 @cache
-def palette(depth: Depth, colour_map: str) -> Palette:
+def palette(depth: ColourDepth, colour_map: str) -> Palette:
     return Palette(depth, colour_map)
 
 
@@ -88,7 +90,7 @@ def _blend(colour_map: str) -> list[Color]:
 
 
 def _shaded(top: int, bottom: int) -> Segment:
-    """Half blocks keep an edge sharp; elsewhere shade characters make 13 greys out of four."""
+    """A cell in 16 colours: a half block at an edge, elsewhere shade characters that make 13 greys of four."""
     upper, lower = ((level + 1) // len(SHADES) for level in (top, bottom))
     rounding = abs(top - upper * len(SHADES)) + abs(bottom - lower * len(SHADES))
     if abs(top - bottom) > 2 * rounding + 2:
@@ -98,7 +100,7 @@ def _shaded(top: int, bottom: int) -> Segment:
 
 
 def _character(top: int, bottom: int) -> str:
-    """The brighter pixel decides, so that a thin vessel stays visible; a faint edge leans to its own half."""
+    """The ASCII for two stacked pixels. The brighter decides, so that a thin vessel stays visible."""
     brighter = max(top, bottom)
     if abs(top - bottom) >= 3 and brighter < 7:
         return UPPER[top] if top > bottom else LOWER[bottom]

@@ -32,7 +32,7 @@ class Picture:
 
 @dataclass(frozen=True)
 class Window:
-    """The part of a picture on show."""
+    """The visible part of a picture: its zoom and pan."""
 
     zoom: float = 1.0
     centre: tuple[float, float] = (0.5, 0.5)  # as fractions of the picture's width and height, from its bottom left

@@ -1,1 +1,1 @@
-"""Whole screens: the console, and the tools that take its place for a while."""
+"""The main screen, and the compare, focus and region screens that open from it."""

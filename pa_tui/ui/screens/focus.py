@@ -1,4 +1,4 @@
-"""Setting the speed of sound: by eye on a preview plane, or by a search."""
+"""The screen that sets the speed of sound: by eye on a preview plane, or by a search."""
 
 from rich.text import Text
 from textual.app import ComposeResult
@@ -6,41 +6,38 @@ from textual.app import ComposeResult
 from pa_tui.engine.model import ScanSummary
 from pa_tui.terminal.plots import Series, plot
 from pa_tui.terminal.text import printable
-from pa_tui.ui import exhibits, words
-from pa_tui.ui.commands import seeing
+from pa_tui.ui import labels
+from pa_tui.ui.base_screen import BaseScreen
+from pa_tui.ui.commands import display
 from pa_tui.ui.keymap import Action, Key, bindings
-from pa_tui.ui.panels import status
+from pa_tui.ui.panels import image_panel, status
 from pa_tui.ui.panels.base import Column, Panel, Row
-from pa_tui.ui.panels.image import Exhibit, ImagePanel
+from pa_tui.ui.panels.image_panel import ImagePanel, PanelImage
 from pa_tui.ui.render.raster import Picture
-from pa_tui.ui.screens.base import DeskScreen
-from pa_tui.ui.state.desk import Desk, NotNow
-from pa_tui.ui.state.diagnostic import Diagnostic
-from pa_tui.ui.state.images import white_of
-from pa_tui.ui.state.recipes import SPEED
-from pa_tui.ui.state.viewing import Cut
+from pa_tui.ui.state.differences import SPEED
+from pa_tui.ui.state.display import ImageAddress
+from pa_tui.ui.state.images import Diagnostic, white_of
+from pa_tui.ui.state.view_model import UnavailableError, ViewModel
 from pa_tui.ui.theme import BAD, GOOD, KEY, MUTED, WARNING
 
 STEP = 5  # m/s
 
 
-class Focus(DeskScreen):
-    def __init__(self, desk: Desk, scan: ScanSummary, step: int | None) -> None:
-        super().__init__(desk)
-        self.scan, shown = scan, desk.shown
-        self.start = self.speed = status.speed_of_sound(shown)  # with no result, the first preview tells
-        self.plane, self.search = self.diagnostics = [
-            Diagnostic(desk.client, "plane"),
-            Diagnostic(desk.client, "focus"),
-        ]
+class Focus(BaseScreen):
+    def __init__(self, model: ViewModel, scan: ScanSummary, step: int | None) -> None:
+        super().__init__(model)
+        self.scan, shown = scan, model.shown
+        self.start = self.speed = status.speed_of_sound(shown)  # without a result, the first preview supplies it
+        self.diagnostics = [Diagnostic(model.client, name) for name in ("plane", "focus")]
+        self.plane, self.search = self.diagnostics
         self.image = ImagePanel()
         self.curve = Panel(self._curve_lines, "Focus score", "by speed in m/s", id="curve")
-        self.verdict = Panel(self._verdict_lines, "Speed of sound", printable(scan.name), id="verdict")
-        cut = (shown and shown.cut(desk.viewing)) or Cut("")
-        self._image = {"frame": cut.frame, "wavelength": cut.wavelength}
-        self._slice = {} if cut.index is None else {"view": cut.view, "index": cut.index}
+        self.summary = Panel(self._summary_lines, "Speed of sound", printable(scan.name), id="summary")
+        address = (shown and shown.address(model.options)) or ImageAddress("")
+        self._image = {"frame": address.frame, "wavelength": address.wavelength}
+        self._slice = {} if address.index is None else {"view": address.view, "index": address.index}
         self._assumed = status.is_speed_assumed(shown)
-        self._overrides = desk.run.overrides if desk.run else {}
+        self._overrides = model.run.overrides if model.run else {}
         self._early_change = 0.0
         self._found: float | None = None
         self._preview: tuple[Picture, float] | None = None
@@ -62,29 +59,29 @@ class Focus(DeskScreen):
 
     def accept(self, for_all: bool) -> None:
         if self.speed is None or self.search.pending:
-            raise NotNow("The search is still running." if self.search.pending else "There is no speed yet.")
-        desk = self.desk
-        desk.client.accept_speed(self.scan.id, self.speed)
+            raise UnavailableError("The search is still running." if self.search.pending else "There is no speed yet.")
+        model = self.model
+        model.client.accept_speed(self.scan.id, self.speed)
         if for_all:
-            desk.client.set_defaults({SPEED: self.speed})
-        desk.pending.pop(SPEED, None)
-        desk.start_runs([self.scan.id], [{key: value for key, value in desk.next_overrides.items() if key != SPEED}])
+            model.client.set_defaults({SPEED: self.speed})
+        model.pending.pop(SPEED, None)
+        model.start_runs([self.scan.id], [{key: value for key, value in model.next_overrides.items() if key != SPEED}])
         scope = "this and all later scans" if for_all else "this scan"
-        self.close(f"{self.speed:.0f} m/s for {scope}. {words.queued('a run', desk.status)}")
+        self.close(f"{self.speed:.0f} m/s for {scope}. {labels.queued('a run', model.status)}")
 
     ACTIONS = (
         Action("Speed", nudge, Key("{ left", "lower", -STEP), Key("} right", "higher", STEP), hint=f"{STEP} m/s"),
         Action("Speed, finely", nudge, Key("down", "lower", -1), Key("up", "higher", 1), hint="1 m/s"),
         Action("Search for the speed", find, Key("f"), hint="search"),
         Action("Accept for this scan", accept, Key("enter", "", False), hint="accept"),
-        *(action for action in seeing.ACTIONS if action.command not in seeing.THROUGH_THE_RESULT),
+        *display.FIXED_IMAGE_ACTIONS,
         Action("Accept for all scans from now on", accept, Key("A", "", True), hint="accept for all"),
-        Action("Back, changing nothing", DeskScreen.close, Key("escape q"), hint="back"),
+        Action("Back, changing nothing", BaseScreen.close, Key("escape q"), hint="back"),
     )
     BINDINGS = bindings(ACTIONS)
 
     def compose_body(self) -> ComposeResult:
-        yield Row(self.image, Column(self.verdict, self.curve, id="beside"), classes="tool")
+        yield Row(self.image, Column(self.summary, self.curve, id="beside"), classes="tool")
 
     def prepare(self) -> None:
         if self.plane.answer and self.plane.picture:
@@ -101,27 +98,27 @@ class Focus(DeskScreen):
             self.plane.ask(self.scan.id, self._image | self._slice | speed, self._overrides)
 
         if self._preview is None or self.plane.error:
-            self.image.show(exhibits.unanswered("Preview", self.plane, self.desk))
+            self.image.show(image_panel.pending_diagnostic("Preview", self.plane, self.model))
         else:
             picture, speed_shown = self._preview
-            content = exhibits.drawing(picture, white_of(picture.values), self.desk.viewing)
-            self.image.show(Exhibit(f"Direct UBP · one plane at {speed_shown:.0f} m/s", content))
+            content = image_panel.drawing(picture, white_of(picture.values), self.model.options)
+            self.image.show(PanelImage(f"Direct UBP · one plane at {speed_shown:.0f} m/s", content))
 
-    def _verdict_lines(self, width: int, height: int) -> list[Text]:
+    def _summary_lines(self, width: int, height: int) -> list[Text]:
         if self.speed is None or self.start is None:
             speed = Text("…")
         else:
             was = f"was {self.start:.0f}{' (assumed)' if self._assumed else ''}"
             speed = Text.assemble((f"{self.speed:.0f} m/s", KEY), (f"  {was}", WARNING if self._assumed else MUTED))
         if self.search.error:
-            verdict = Text(words.paragraphs(self.search.error), BAD)
+            summary = Text(labels.paragraphs(self.search.error), BAD)
         elif answer := self.search.answer:
-            verdict = Text(words.paragraphs(str(answer["reason"])), WARNING)
+            summary = Text(labels.paragraphs(str(answer["reason"])), WARNING)
             if answer["clear"]:
-                verdict = Text.assemble((f"Peak at {self._found} m/s. ", GOOD), (verdict.plain, MUTED))
+                summary = Text.assemble((f"Peak at {self._found} m/s. ", GOOD), (summary.plain, MUTED))
         else:
-            verdict = Text("Searching…" if self.search.pending else "Nudge until vessels are single and sharp.", MUTED)
-        return [Text.assemble(" ", line) for line in (speed, Text(), *verdict.wrap(self.app.console, width - 2))]
+            summary = Text("Searching…" if self.search.pending else "Nudge until vessels are single and sharp.", MUTED)
+        return [Text.assemble(" ", line) for line in (speed, Text(), *summary.wrap(self.app.console, width - 2))]
 
     def _curve_lines(self, width: int, height: int) -> list[Text]:
         if (answer := self.search.answer) is None:
@@ -130,4 +127,4 @@ class Focus(DeskScreen):
         series: dict[str, Series] = {"score": (speeds, scores)}
         if self.speed is not None and speeds[0] <= self.speed <= speeds[-1]:
             series["chosen"] = [self.speed] * 2, [scores.min(), scores.max()]
-        return list(plot(series, width, height, ascii_only=self.desk.viewing.ascii_only, legend=False).split())
+        return list(plot(series, width, height, ascii_only=self.model.options.ascii_only, legend=False).split())

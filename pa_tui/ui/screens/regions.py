@@ -1,4 +1,4 @@
-"""Seeing and moving the two boxes that CNR is measured in."""
+"""The screen that shows and moves the two boxes that CNR is measured in."""
 
 from dataclasses import replace
 from typing import Any
@@ -11,33 +11,34 @@ from pa_tui.engine.model import ScanSummary
 from pa_tui.errors import ResultError
 from pa_tui.metrics.contrast import choose_regions, cnr
 from pa_tui.results import read_notes
-from pa_tui.ui import exhibits, words
-from pa_tui.ui.commands import seeing
+from pa_tui.ui import labels
+from pa_tui.ui.base_screen import BaseScreen
+from pa_tui.ui.commands import display
 from pa_tui.ui.keymap import Action, Key, bindings
+from pa_tui.ui.panels import image_panel
 from pa_tui.ui.panels.base import Panel, Row
-from pa_tui.ui.panels.image import ImagePanel
+from pa_tui.ui.panels.image_panel import ImagePanel
 from pa_tui.ui.render.cells import Outline
-from pa_tui.ui.screens.base import DeskScreen
-from pa_tui.ui.state.desk import Desk, NotNow
+from pa_tui.ui.state.display import ImageAddress
 from pa_tui.ui.state.images import RunImages
-from pa_tui.ui.state.viewing import Cut
+from pa_tui.ui.state.view_model import UnavailableError, ViewModel
 from pa_tui.ui.theme import BUSY, GOOD, MUTED
 
 COLOURS = {"signal": GOOD, "background": BUSY}
 STEPS_ACROSS = 48
 
 
-class RegionEditor(DeskScreen):
-    def __init__(self, desk: Desk, scan: ScanSummary, images: RunImages) -> None:
-        super().__init__(desk)
-        if images.grid is None or (direct := images.picture("ubp", Cut(images.grid.main_view))) is None:
+class RegionEditor(BaseScreen):
+    def __init__(self, model: ViewModel, scan: ScanSummary, images: RunImages) -> None:
+        super().__init__(model)
+        if images.grid is None or (direct := images.picture("ubp", ImageAddress(images.grid.main_view))) is None:
             raise ResultError(images.error or "This run has no image.")
         self.scan, self.images, self.grid, self.direct = scan, images, images.grid, direct
-        self.cut = Cut(self.grid.main_view)
-        saved = read_notes(desk.client.results_folder(scan)).regions
-        self.regions = saved if saved and saved.view == self.cut.view else choose_regions(direct.values, self.grid)
+        self.address = ImageAddress(self.grid.main_view)
+        saved = read_notes(model.client.results_folder(scan)).regions
+        self.regions = saved if saved and saved.view == self.address.view else choose_regions(direct.values, self.grid)
         self.active = "signal"
-        self.panels = {kind: ImagePanel() for kind in ("ubp", "clean") if images.picture(kind, self.cut)}
+        self.panels = {kind: ImagePanel() for kind in ("ubp", "clean") if images.picture(kind, self.address)}
 
     def switch(self) -> None:
         self.active = "background" if self.active == "signal" else "signal"
@@ -54,8 +55,10 @@ class RegionEditor(DeskScreen):
 
     def save(self) -> None:
         if self.contrast("ubp") is None:
-            raise NotNow("These regions give no CNR. Put the signal on a vessel, and the background on noise.")
-        self.desk.client.set_regions(self.scan.id, self.regions)
+            raise UnavailableError(
+                "These regions give no CNR. Put the signal on a vessel, and the background on noise."
+            )
+        self.model.client.set_regions(self.scan.id, self.regions)
         self.close("Every run of this scan now uses these regions.")
 
     ACTIONS = (
@@ -70,9 +73,9 @@ class RegionEditor(DeskScreen):
         Action("Width", resize, Key("[ shift+left", "less", -1, 0), Key("] shift+right", "more", 1, 0), hint="width"),
         Action("Height", resize, Key("{ shift+down", "less", 0, -1), Key("} shift+up", "more", 0, 1), hint="height"),
         Action("Choose both automatically", automatic, Key("a"), hint="automatic"),
-        *(action for action in seeing.ACTIONS if action.command not in seeing.THROUGH_THE_RESULT),
+        *display.FIXED_IMAGE_ACTIONS,
         Action("Save for this scan", save, Key("enter"), hint="save"),
-        Action("Back, changing nothing", DeskScreen.close, Key("escape q b"), hint="back"),
+        Action("Back, changing nothing", BaseScreen.close, Key("escape q b"), hint="back"),
     )
     BINDINGS = bindings(ACTIONS)
 
@@ -81,7 +84,7 @@ class RegionEditor(DeskScreen):
         yield Panel(self._readout, id="readout")
 
     def contrast(self, kind: str) -> float | None:
-        picture = self.images.picture(kind, self.cut)
+        picture = self.images.picture(kind, self.address)
         return cnr(picture.values, self.direct.values, self.regions, self.grid) if picture else None
 
     def prepare(self) -> None:
@@ -90,24 +93,22 @@ class RegionEditor(DeskScreen):
             for name in sorted(COLOURS, key=lambda name: name == self.active)
         )
         for kind, panel in self.panels.items():
-            title = f"{'Direct' if kind == 'ubp' else 'Cleaned'} · CNR {words.figure(self.contrast(kind))}"
-            remark = exhibits.caution(self.images.run) if kind == "clean" else ""
-            shown = exhibits.exhibit(title, self.images, kind, self.cut, self.desk.viewing, remark)
-            panel.show(
-                shown
-                if isinstance(shown.content, str)
-                else replace(shown, content=replace(shown.content, outlines=outlines))
-            )
+            title = f"{'Direct' if kind == 'ubp' else 'Cleaned'} · CNR {labels.score_text(self.contrast(kind))}"
+            subtitle = image_panel.caution(self.images.run) if kind == "clean" else ""
+            shown = image_panel.run_image(title, self.images, kind, self.address, self.model.options, subtitle)
+            if not isinstance(shown.content, str):
+                shown = replace(shown, content=replace(shown.content, outlines=outlines))
+            panel.show(shown)
 
     def footer_hints(self) -> list[tuple[str, str]]:
         return [("arrows" if word == "move" else keys, word) for keys, word in super().footer_hints()]
 
     def _change(self, steps: tuple[int, int, int, int]) -> None:
-        """A box stops at the image's edge, and at two pixels a side."""
+        """Move the active box's four edges. It stays inside the image, and at least two pixels wide."""
         left, right, bottom, top = self.direct.extent
         pixel = self.grid.spacing
         step = pixel * max(
-            1, round(max(right - left, top - bottom) / STEPS_ACROSS / pixel / self.desk.viewing.window.zoom)
+            1, round(max(right - left, top - bottom) / STEPS_ACROSS / pixel / self.model.options.window.zoom)
         )
         before = np.reshape(getattr(self.regions, self.active), (2, 2))
         limits = np.array([[left, right], [bottom, top]])

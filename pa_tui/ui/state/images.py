@@ -1,24 +1,26 @@
 """One run's images and curves, from its result file or, before there is one, from the engine's previews."""
 
 import time
+from collections.abc import Mapping
 from functools import lru_cache
+from typing import Any
 
 import numpy as np
 
-from pa_tui.engine.client import Client
+from pa_tui.engine.client import Client, Overrides
 from pa_tui.engine.model import RunSummary
-from pa_tui.errors import ResultError
+from pa_tui.errors import PaTuiError, ResultError
 from pa_tui.geometry.grid import Grid
 from pa_tui.progress import Preview
 from pa_tui.results import Result
 from pa_tui.ui.render.raster import Picture
-from pa_tui.ui.state.viewing import Cut, Viewing
+from pa_tui.ui.state.display import DisplayOptions, ImageAddress
 
 WHITE_QUANTILE = 0.9995  # a few hot pixels must not dim the rest
 
 
 class RunImages:
-    """Reads projections and single slices, never a volume."""
+    """A run's pictures and loss curves. It reads projections and single slices, never a whole volume."""
 
     def __init__(self, client: Client, run: RunSummary) -> None:
         self.run = run
@@ -38,7 +40,7 @@ class RunImages:
             except ResultError as error:
                 self.error = str(error)
 
-    def catch_up(self, preview_interval: float) -> bool:
+    def refresh(self, preview_interval: float) -> bool:
         """Fetch newer previews and losses, no more often than a slow link can repaint them."""
         if self.run.result:
             return False
@@ -70,35 +72,86 @@ class RunImages:
     def wavelengths_nm(self) -> tuple[float | None, ...]:
         return tuple(self.result.wavelengths_nm) if self.result else (None,)
 
-    def cut(self, viewing: Viewing, turn: int = 0) -> Cut | None:
+    def address(self, options: DisplayOptions, offset: int = 0) -> ImageAddress | None:
         if self.grid is None:
             return None
-        cut = viewing.cut(self.grid, self.frames, len(self.wavelengths_nm), turn)
-        return cut if self.result else Cut(cut.view)
+        address = options.address(self.grid, self.frames, len(self.wavelengths_nm), offset)
+        return address if self.result else ImageAddress(address.view)
 
-    def _picture(self, kind: str, cut: Cut) -> Picture | None:
+    def _picture(self, kind: str, address: ImageAddress) -> Picture | None:
         """`kind` is "ubp", "clean" or "removed". Raises `ResultError`."""
-        values, grid = self._values(kind, cut), self.grid
-        return None if values is None or grid is None else Picture(values, *grid.view_axes(cut.view), cut.view)
+        values, grid = self._values(kind, address), self.grid
+        return None if values is None or grid is None else Picture(values, *grid.view_axes(address.view), address.view)
 
-    def _values(self, kind: str, cut: Cut) -> np.ndarray | None:
+    def _values(self, kind: str, address: ImageAddress) -> np.ndarray | None:
         if kind == "removed":
-            direct, clean = self.picture("ubp", cut), self.picture("clean", cut)
+            direct, clean = self.picture("ubp", address), self.picture("clean", address)
             return np.abs(direct.values - clean.values) if direct and clean else None
         if self.result is None:
-            return self._previews[kind].projections.get(cut.view) if kind in self._previews else None
+            return self._previews[kind].projections.get(address.view) if kind in self._previews else None
         if kind not in self.result.kinds:
             return None
-        if cut.index is None:
-            return self.result.projection(kind, cut.view, cut.frame, cut.wavelength)
-        return self.result.slice(kind, cut.view, cut.index, cut.frame, cut.wavelength)
+        if address.index is None:
+            return self.result.projection(kind, address.view, address.frame, address.wavelength)
+        return self.result.slice(kind, address.view, address.index, address.frame, address.wavelength)
 
     def _white(self, kind: str, frame: int, wavelength: int) -> float:
-        """From the main projection, so that every view and slice shares one scale and an empty slice looks empty."""
-        picture = self.picture(kind, Cut(self.grid.main_view, None, frame, wavelength)) if self.grid else None
+        """The top of the colour scale. It comes from the main projection, so that an empty slice looks empty."""
+        picture = self.picture(kind, ImageAddress(self.grid.main_view, None, frame, wavelength)) if self.grid else None
         return white_of(picture.values) if picture else 1.0
 
 
 def white_of(values: np.ndarray, quantile: float = WHITE_QUANTILE) -> float:
     finite = np.nan_to_num(values, posinf=0, neginf=0)
     return next((float(top) for top in (np.quantile(finite, quantile), finite.max()) if top > 0), 1.0)
+
+
+class Diagnostic:
+    def __init__(self, client: Client, name: str) -> None:
+        self.answer: dict[str, np.ndarray] | None = None
+        self.picture: Picture | None = None
+        self.error: str | None = None
+        self._client, self._name = client, name
+        self._request: tuple[int, Mapping[str, Any], Overrides] | None = None
+        self._request_id: int | None = None
+
+    @property
+    def pending(self) -> bool:
+        return self._request_id is not None
+
+    def ask(self, scan_id: int, arguments: Mapping[str, Any], overrides: Overrides) -> None:
+        """Send the request, unless it is the same as the last."""
+        if (scan_id, arguments, overrides) == self._request:
+            return
+        self.forget()
+        self._request = scan_id, arguments, overrides
+        try:
+            self._request_id = self._client.diagnostic(scan_id, self._name, arguments, overrides)
+        except PaTuiError as error:
+            self.error = str(error)
+
+    def forget(self) -> None:
+        self.answer = self.picture = self.error = self._request = self._request_id = None
+
+    def poll(self) -> bool:
+        """Returns whether an answer or an error has just come."""
+        if self._request_id is None:
+            return False
+        try:
+            self.answer = self._client.diagnostic_result(self._request_id)
+        except PaTuiError as error:
+            self.error = str(error)
+        if self.answer is None and self.error is None:
+            return False
+        self.picture, self._request_id = _picture(self._name, self.answer or {}), None
+        return True
+
+
+def _picture(name: str, answer: Mapping[str, np.ndarray]) -> Picture | None:
+    if "sinogram" in answer:
+        return Picture(np.abs(answer["sinogram"]), answer["time_us"], np.arange(len(answer["sinogram"])), None)
+    if "image" in answer:
+        # Vessels vary least. Inverting makes them bright, so they survive shrinking as in every other image.
+        values = 100 - answer["image"] if name == "variation" else answer["image"]
+        return Picture(values, answer["columns"], answer["rows"], str(answer["view"]))
+    return None

@@ -26,12 +26,12 @@ class ScanList:
         return [self.by_id[scan_id].name for scan_id in sorted(self.marked)]
 
     def label(self, scan: ScanSummary) -> str:
-        """Its name, with the suffix only where that tells it from another."""
+        """The scan's name in the list. The suffix is shown only if another scan has the same stem."""
         stem = _stem(scan.name)
         return stem if self._stems[stem] == 1 else scan.name
 
     def apply(self, changes: Changes) -> None:
-        """The cursor stays on its scan, even when a rebuilt store gives that scan a new id."""
+        """Update the list. The cursor stays on its scan, even when a rebuilt store gives that scan a new id."""
         before = self.selected
         if changes.reset:
             self.by_id.clear()
@@ -69,7 +69,7 @@ class ScanList:
 
 
 def _stem(name: str) -> str:
-    """A folder's name may end in something like a suffix, so only a short one that starts with a letter goes."""
+    """The name without its suffix. Only a short one that starts with a letter counts: folder names have dots too."""
     stem, _, suffix = name.rpartition(".")
     return stem if stem and len(suffix) <= 4 and suffix[:1].isalpha() and "/" not in suffix else name
 

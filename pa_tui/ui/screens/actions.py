@@ -1,20 +1,58 @@
-"""Every action of the console, with its keys. Help, the footer and the command palette are all made from this."""
+"""The main screen's actions and their keys. Help, the footer and the command palette are all made from this."""
 
 from functools import partial
 
-from pa_tui.ui.commands import export, queue, runs, seeing, tools
-from pa_tui.ui.dialogs.base import Reader
-from pa_tui.ui.dialogs.readers import help_text
+from pa_tui.ui.base_screen import BaseScreen
+from pa_tui.ui.commands import display, export, queue, runs
+from pa_tui.ui.dialogs.base import TextDialog
+from pa_tui.ui.dialogs.pages import help_text
 from pa_tui.ui.keymap import Action, Key
-from pa_tui.ui.screens.base import DeskScreen
-from pa_tui.ui.state.viewing import Layer
+from pa_tui.ui.screens.compare import Compare
+from pa_tui.ui.screens.focus import Focus
+from pa_tui.ui.screens.regions import RegionEditor
+from pa_tui.ui.state.display import Layer
+from pa_tui.ui.state.view_model import UnavailableError
 
 
-def show_help(screen: DeskScreen) -> None:
-    screen.open(Reader("Keys", partial(help_text, GROUPS)))
+def compare(screen: BaseScreen) -> None:
+    screen.model.stay_on_scan()
+    if not screen.model.runs:
+        raise UnavailableError("This scan has no runs yet.")
+    screen.open(Compare(screen.model))
 
 
-def show_palette(screen: DeskScreen) -> None:
+def sweep(screen: BaseScreen) -> None:
+    from pa_tui.ui.dialogs.run_settings import MARKED, sweep_form
+
+    model = screen.model
+    scan = model.stay_on_scan()
+    form = sweep_form(model, scan)
+
+    def started(message: str | None) -> None:
+        shown = screen
+        if message and (form.inputs["scope"].value != MARKED or scan.id in model.scans.marked):
+            screen.open(shown := Compare(model))
+        shown.call_after_refresh(shown.perform, lambda: message)
+
+    screen.app.push_screen(form, started)
+
+
+def focus(screen: BaseScreen, step: int | None = None) -> None:
+    """Open the focus screen, and nudge the speed of sound by `step` or, without one, search for it."""
+    screen.open(Focus(screen.model, screen.model.stay_on_scan(), step))
+
+
+def regions(screen: BaseScreen) -> None:
+    model = screen.model
+    scan = model.stay_on_scan()
+    screen.open(RegionEditor(model, scan, model.images(model.require_result())))
+
+
+def show_help(screen: BaseScreen) -> None:
+    screen.open(TextDialog("Keys", partial(help_text, GROUPS)))
+
+
+def show_palette(screen: BaseScreen) -> None:
     screen.app.action_command_palette()
 
 
@@ -24,12 +62,12 @@ GROUPS = {
         Action("Pick the method, or a checkpoint", runs.pick_method, Key("m"), hint="method"),
         Action("Reprocess with that subset and method", runs.reprocess, Key("r"), hint="reprocess"),
         Action("Run settings, for one scan or many", runs.run_settings, Key("R"), hint="settings"),
-        Action("Sweep subset sizes", tools.sweep, Key("s"), hint="sweep"),
-        Action("Compare this scan's runs", tools.compare, Key("c"), hint="compare"),
+        Action("Sweep subset sizes", sweep, Key("s"), hint="sweep"),
+        Action("Compare this scan's runs", compare, Key("c"), hint="compare"),
         Action("Star this run as the keeper", runs.star, Key("*")),
-        Action("Focus: search for the speed of sound", tools.focus, Key("f"), hint="focus"),
-        Action("Speed of sound", tools.focus, Key("{", "lower", -1), Key("}", "higher", 1)),
-        Action("Show and move the CNR regions", tools.regions, Key("b")),
+        Action("Focus: search for the speed of sound", focus, Key("f"), hint="focus"),
+        Action("Speed of sound", focus, Key("{", "lower", -1), Key("}", "higher", 1)),
+        Action("Show and move the CNR regions", regions, Key("b")),
         Action("Trend of CNR over the day", runs.trend, Key("t")),
         Action("Details, flags and log", runs.details, Key("i enter"), hint="details"),
         Action("Export", export.export, Key("e"), hint="export"),
@@ -48,13 +86,13 @@ GROUPS = {
         Action("Reject the scan, or take that back", queue.reject, Key("x")),
     ),
     "Images": (
-        Action("Flip direct and cleaned, where one fits", seeing.flip, Key("tab"), hint="flip"),
-        *seeing.ACTIONS,
-        Action("What the cleaner removed", seeing.toggle_layer, Key("d", "", Layer.REMOVED)),
-        Action("Variation over random subsets", seeing.toggle_layer, Key("V", "", Layer.VARIATION)),
-        Action("Raw sinogram, with bad channels", seeing.toggle_layer, Key("S", "", Layer.SINOGRAM)),
-        Action("Images only", seeing.toggle_images_only, Key("z")),
-        Action("ASCII only", seeing.toggle_ascii, Key("A")),
+        Action("Flip direct and cleaned, where one fits", display.toggle, Key("tab", "", "flipped"), hint="flip"),
+        *display.ACTIONS,
+        Action("What the cleaner removed", display.toggle_layer, Key("d", "", Layer.REMOVED)),
+        Action("Variation over random subsets", display.toggle_layer, Key("V", "", Layer.VARIATION)),
+        Action("Raw sinogram, with bad channels", display.toggle_layer, Key("S", "", Layer.SINOGRAM)),
+        Action("Images only", display.toggle, Key("z", "", "images_only")),
+        Action("ASCII only", display.toggle_ascii, Key("A")),
     ),
     "Engine": (
         Action("Pause or resume the queue", queue.pause, Key("p"), hint="pause"),

@@ -7,39 +7,38 @@ from pa_tui.config.keys import flatten
 from pa_tui.engine.client import Client
 from pa_tui.engine.model import RunSummary, ScanSummary, State
 from pa_tui.errors import PaTuiError
-from pa_tui.ui.state.diagnostic import Diagnostic
-from pa_tui.ui.state.images import RunImages
-from pa_tui.ui.state.recipes import SUBSET, differences
+from pa_tui.ui.state.differences import SUBSET, differences
+from pa_tui.ui.state.display import DisplayOptions, Layer
+from pa_tui.ui.state.images import Diagnostic, RunImages
 from pa_tui.ui.state.scans import ScanList
-from pa_tui.ui.state.viewing import Layer, Viewing
 
 OPEN_RUNS = 4
 
 
-class NotNow(PaTuiError):
-    """A key does not apply to what is selected."""
+class UnavailableError(PaTuiError):
+    """A command does not apply to what is selected. The message goes to the footer."""
 
 
-class Desk:
-    def __init__(self, client: Client, viewing: Viewing) -> None:
+class ViewModel:
+    def __init__(self, client: Client, options: DisplayOptions) -> None:
         self.client = client
-        self.viewing = viewing
+        self.options = options
         self.status = client.status()
         self.settings, self.defaults = client.settings(), client.defaults()
         self.scans = ScanList()
-        self.runs: list[RunSummary] = []  # of the selected scan, as they were asked for
-        self.differences: dict[int, dict[str, Any]] = {}  # in their settings, by id
-        self.chosen_run: int | None = None  # an id; None goes with the last to be asked for that has begun
+        self.runs: list[RunSummary] = []  # of the selected scan, in the order they were queued
+        self.differences: dict[int, dict[str, Any]] = {}  # the settings in which they differ, by run id
+        self.chosen_run: int | None = None  # an id; None selects the latest run that has begun
         self.pending: dict[str, Any] = {}  # overrides chosen by key, for this scan's next run
         self.diagnostics = {layer: Diagnostic(client, layer.value) for layer in (Layer.VARIATION, Layer.SINOGRAM)}
         self.preview_interval = 0.5
-        self.rebuilds = 0  # of the store, each of which gives the scans new ids
-        self._behind = False
+        self.rebuilds = 0  # times the store was rebuilt, which gives the scans new ids
+        self._list_changed = False
         self._loaded: ScanSummary | None = None
         self._images: OrderedDict[int, RunImages] = OrderedDict()
 
     def poll(self, may_follow: bool = True) -> bool:
-        """Take in the engine's news, and say whether there was any."""
+        """Read the engine's changes. Returns whether the screen needs a redraw."""
         changes, before = self.client.changes(), self.status
         self.status = self.client.status()
         if changes.reset:
@@ -52,14 +51,14 @@ class Desk:
             self.settings, self.defaults = self.client.settings(), self.client.defaults()
         if changes:
             self.scans.apply(changes)
-            self._behind = True
-        moved = self._behind and self.scans.following and may_follow
+            self._list_changed = True
+        moved = self._list_changed and self.scans.following and may_follow
         if moved:
             self.scans.follow()
-            self._behind = False
+            self._list_changed = False
         self.load_selection()
-        caught_up = self.run is not None and self.images(self.run).catch_up(self.preview_interval)
-        return bool(changes) or moved or caught_up or self.status != before
+        refreshed = self.run is not None and self.images(self.run).refresh(self.preview_interval)
+        return bool(changes) or moved or refreshed or self.status != before
 
     def load_selection(self) -> None:
         scan, before = self.scans.selected, self._loaded
@@ -82,7 +81,7 @@ class Desk:
         images = self._images.pop(run.id, None)
         if images is None or images.error or images.run.result != run.result:
             images = RunImages(self.client, run)
-            images.catch_up(0)
+            images.refresh(0)
         images.run = run
         self._images[run.id] = images
         if len(self._images) > OPEN_RUNS:
@@ -104,12 +103,12 @@ class Desk:
 
     @property
     def next_overrides(self) -> dict[str, Any]:
-        """The next run is the selected one with the operator's changes."""
+        """The next run's overrides: those of the selected run, with the operator's pending changes."""
         return (self.run.overrides if self.run else {}) | self.pending
 
     @property
     def next_extras(self) -> dict[str, Any]:
-        """Those of them beyond the method and subset size, which are always in sight."""
+        """The next run's overrides other than the method and subset size."""
         return {key: value for key, value in flatten(self.next_overrides) if key not in ("method", SUBSET)}
 
     @property
@@ -125,24 +124,24 @@ class Desk:
         return self.next_overrides.get("zs_a2a.subset", own)
 
     def start_runs(self, scan_ids: list[int], variants: list[dict[str, Any]]) -> None:
-        """The selection then goes with the run at work."""
+        """Queue one run for each scan and variant. The selection then follows the run in progress."""
         self.client.sweep(scan_ids, variants)
         self.chosen_run = None
 
-    def take_scan(self) -> ScanSummary:
-        """The scan that a key acts on. Working on one stops the cursor from leaving it for the next to arrive."""
-        scan = self.need_scan()
+    def stay_on_scan(self) -> ScanSummary:
+        """The selected scan. The cursor also stops following new scans, since the operator is working on this one."""
+        scan = self.require_scan()
         self.scans.following = False
         return scan
 
-    def need_scan(self) -> ScanSummary:
+    def require_scan(self) -> ScanSummary:
         if (scan := self.scans.selected) is None:
-            raise NotNow("No scan is selected.")
+            raise UnavailableError("No scan is selected.")
         return scan
 
-    def need_result(self) -> RunSummary:
+    def require_result(self) -> RunSummary:
         if (run := self.run) is None or run.result is None:
-            raise NotNow("That needs a finished run. Left and right choose one.")
+            raise UnavailableError("That needs a finished run. Left and right choose one.")
         return run
 
 

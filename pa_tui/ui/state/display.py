@@ -1,15 +1,15 @@
-"""How the operator has chosen to look. It carries over from scan to scan, so that scans compare."""
+"""The operator's display options. They carry over from scan to scan, so that scans can be compared."""
 
 from dataclasses import dataclass, field
 from enum import StrEnum
 
 from pa_tui.geometry.grid import VIEWS, Grid
-from pa_tui.ui.render.palette import Depth, Palette, palette
+from pa_tui.ui.render.palette import ColourDepth, Palette, palette
 from pa_tui.ui.render.raster import Window
 
 
 class Layer(StrEnum):
-    """What stands beside the direct image."""
+    """What the second panel shows beside the direct image."""
 
     CLEAN = "clean"
     REMOVED = "removed"
@@ -18,8 +18,8 @@ class Layer(StrEnum):
 
 
 @dataclass(frozen=True)
-class Cut:
-    """One 2-D image of a result."""
+class ImageAddress:
+    """Names one 2-D image of a result: a projection or a slice, of one frame and wavelength."""
 
     view: str
     index: int | None = None  # of the slice; None for the projection
@@ -28,8 +28,8 @@ class Cut:
 
 
 @dataclass
-class Viewing:
-    depth: Depth
+class DisplayOptions:
+    depth: ColourDepth
     colour_map: str
     ascii_only: bool = False
     grey_only: bool = False
@@ -47,12 +47,14 @@ class Viewing:
 
     @property
     def palette(self) -> Palette:
-        return palette(Depth.ASCII if self.ascii_only else self.depth, "grey" if self.grey_only else self.colour_map)
+        return palette(
+            ColourDepth.ASCII if self.ascii_only else self.depth, "grey" if self.grey_only else self.colour_map
+        )
 
-    def cut(self, grid: Grid, frames: int, wavelengths: int, turn: int = 0) -> Cut:
-        """The nearest that a result has to what was chosen. `turn` gives the views that follow the chosen one."""
+    def address(self, grid: Grid, frames: int, wavelengths: int, offset: int = 0) -> ImageAddress:
+        """The result's nearest image to the chosen one. `offset` steps on to the following views."""
         views = grid.views
-        view = views[((views.index(self.view) if self.view in views else 0) + turn) % len(views)]
+        view = views[((views.index(self.view) if self.view in views else 0) + offset) % len(views)]
         count = grid.shape[VIEWS[view]]
         index = min(self.slices.get(view, count // 2), count - 1) if self.slicing and count > 1 else None
-        return Cut(view, index, min(self.frame, frames - 1), min(self.wavelength, wavelengths - 1))
+        return ImageAddress(view, index, min(self.frame, frames - 1), min(self.wavelength, wavelengths - 1))

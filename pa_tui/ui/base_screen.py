@@ -1,4 +1,4 @@
-"""What every whole screen shares: the desk, a table of actions, a header and a footer."""
+"""The base class of full screens: it holds the view model, a table of actions, a header and a footer."""
 
 from collections.abc import Callable, Sequence
 from typing import ClassVar
@@ -9,28 +9,28 @@ from textual.screen import Screen
 
 from pa_tui.errors import PaTuiError
 from pa_tui.terminal.text import printable
-from pa_tui.ui import words
+from pa_tui.ui import labels
 from pa_tui.ui.keymap import Action
 from pa_tui.ui.panels import status
 from pa_tui.ui.panels.base import Panel
-from pa_tui.ui.panels.image import ImagePanel
-from pa_tui.ui.state.desk import Desk, NotNow
-from pa_tui.ui.state.diagnostic import Diagnostic
+from pa_tui.ui.panels.image_panel import ImagePanel
+from pa_tui.ui.state.images import Diagnostic
+from pa_tui.ui.state.view_model import UnavailableError, ViewModel
 from pa_tui.ui.theme import ACCENT
 
 MESSAGE_SECONDS = 4
 
 
-class DeskScreen(Screen[str | None]):
+class BaseScreen(Screen[str | None]):
     AUTO_FOCUS = ""
     ACTIONS: ClassVar[Sequence[Action]] = ()
 
-    def __init__(self, desk: Desk) -> None:
+    def __init__(self, model: ViewModel) -> None:
         super().__init__()
-        self.desk = desk
+        self.model = model
         self.diagnostics: list[Diagnostic] = []
         self.message = ""
-        self._header = Panel(lambda width, _: status.header(desk, width), id="header")
+        self._header = Panel(lambda width, _: status.header(model, width), id="header")
         self._footer = Panel(self._footer_lines, id="footer")
 
     def compose(self) -> ComposeResult:
@@ -42,7 +42,7 @@ class DeskScreen(Screen[str | None]):
         raise NotImplementedError
 
     def prepare(self) -> None:
-        """Bring the layout and the image panels up to date with the desk."""
+        """Bring the layout and the image panels up to date with the view model."""
 
     def on_mount(self) -> None:
         self._panels = [panel for panel in self.query(Panel) if not isinstance(panel, ImagePanel)]
@@ -58,7 +58,7 @@ class DeskScreen(Screen[str | None]):
     def redraw(self) -> None:
         if not self.is_mounted:
             return
-        self.desk.load_selection()
+        self.model.load_selection()
         self.prepare()
         for panel in self._panels:
             panel.redraw()
@@ -70,20 +70,23 @@ class DeskScreen(Screen[str | None]):
         self.perform(lambda: action.command(self, *action.keys[column].arguments))
 
     def perform(self, command: Callable[[], str | None]) -> None:
-        """A small refusal or a confirmation takes the footer for a moment; a real error gets a box."""
+        """Run a command and redraw. Its message or refusal goes to the footer, and an error to a notification."""
         try:
             self.message = command() or ""
-        except NotNow as refusal:
+        except UnavailableError as refusal:
             self.message = str(refusal)
         except (PaTuiError, OSError) as error:
             self.message = ""
-            self.notify(words.paragraphs(str(error)), severity="error", markup=False, timeout=10)
+            self.show_error(str(error))
         if self.message:
             self._message_timer.reset()
         self.redraw()
 
+    def show_error(self, text: str, title: str = "") -> None:
+        self.notify(labels.paragraphs(text), title=title, severity="error", markup=False, timeout=15)
+
     def open(self, screen: Screen[str | None]) -> None:
-        """What it closes with goes to the footer."""
+        """Open a screen or dialog. The message that it closes with goes to this screen's footer."""
         self.app.push_screen(screen, lambda message: self.perform(lambda: message))
 
     def close(self, message: str | None = None) -> None:
@@ -97,7 +100,7 @@ class DeskScreen(Screen[str | None]):
 
     def _collect_diagnostics(self) -> None:
         answered = [diagnostic.poll() for diagnostic in self.diagnostics]
-        if not (self.desk.status.alive and any(diagnostic.pending for diagnostic in self.diagnostics)):
+        if not (self.model.status.alive and any(diagnostic.pending for diagnostic in self.diagnostics)):
             self._diagnostic_timer.pause()
         if any(answered):
             self.redraw()
@@ -108,4 +111,4 @@ class DeskScreen(Screen[str | None]):
     def _footer_lines(self, width: int, height: int) -> list[Text]:
         if self.message:
             return [Text(f" {printable(self.message)}", ACCENT)]
-        return [words.hints(self.footer_hints(), width)]
+        return [labels.hints(self.footer_hints(), width)]

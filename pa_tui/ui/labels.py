@@ -1,4 +1,4 @@
-"""The words and figures that several panels share."""
+"""Text for names, numbers and settings, shared by the panels and dialogs."""
 
 import json
 import shlex
@@ -13,7 +13,7 @@ from pa_tui.engine.model import RunSummary, State, Status
 from pa_tui.methods.registry import METHODS, SUBSET_METHODS
 from pa_tui.results.folders import run_number
 from pa_tui.terminal.text import printable
-from pa_tui.ui.state.recipes import SPEED
+from pa_tui.ui.state.differences import SPEED
 from pa_tui.ui.theme import BAD, BUSY, GOOD, KEY, MUTED, WARNING
 
 METHOD_ADVICE = {name: method.advice for name, method in METHODS.items()}
@@ -43,7 +43,7 @@ def paragraphs(text: str) -> str:
 
 
 def shorten(name: str, width: int) -> str:
-    """Keep the end, where a scan's number is."""
+    """Fit a name to that width. It keeps the end, where a scan's number is."""
     name = printable(name)
     if cell_len(name) <= width:
         return name
@@ -53,21 +53,21 @@ def shorten(name: str, width: int) -> str:
     return f"…{tail}"
 
 
-def spread(left: Text, right: Text, width: int) -> Text:
+def justify(left: Text, right: Text, width: int) -> Text:
     """One line with `right` against the far edge."""
     left.truncate(max(0, width - right.cell_len - bool(right)), overflow="ellipsis")
     return Text.assemble(left, " " * (width - left.cell_len - right.cell_len), right)
 
 
 def hints(pairs: list[tuple[str, str]], width: int) -> Text:
-    """Keys and what they do. The last two always stay; the ones before them go as room runs out."""
+    """A line of keys and what they do. To fit, it drops pairs from the end, but never the last two."""
     kept = list(pairs)
     while len(kept) > 2 and sum(len(key) + len(label) + 3 for key, label in kept) - 1 > width:
         del kept[-3]
     return Text(" ").join(Text.assemble((f" {key} ", KEY), label) for key, label in kept)
 
 
-def figure(value: float | None, decimals: int = 1) -> str:
+def score_text(value: float | None, decimals: int = 1) -> str:
     if value is None:
         return "–"
     return f"{value:.{decimals}f}" if abs(value) < 1000 else f"{value / 1000:.{int(abs(value) < 9950)}f}k"
@@ -91,7 +91,7 @@ def score(run: RunSummary, metric: str, kind: str) -> float | None:
 
 
 def final_score(run: RunSummary, metric: str) -> float | None:
-    """Of the image that the run ends with."""
+    """The score of the cleaned image, or of the direct one if the run cleans nothing."""
     return score(run, metric, "ubp" if run.method == "ubp" else "clean")
 
 
@@ -100,7 +100,7 @@ def subset_text(subset: float) -> str:
 
 
 def run_label(run: RunSummary) -> str:
-    """The number in its file's name. That is given as it finishes, so until then it has none."""
+    """The number in the run's file name, or a dot until it has finished and has one."""
     return str(run_number(run.result.name)) if run.result else "·"
 
 
@@ -115,14 +115,14 @@ def scan_names(names: Sequence[str]) -> str:
 
 
 def queued(what: str, status: Status) -> str:
-    """It leads with what holds the queue up, since the footer may cut the rest."""
+    """The message for queued work. Whatever holds up the queue comes first, since the footer may cut the end."""
     if not status.alive:
         return f"Queued until E starts the engine: {what}."
     return f"Queued until p resumes: {what}." if status.paused else f"Queued {what}."
 
 
 def assignments(overrides: Mapping[str, Any]) -> str:
-    """As they are typed."""
+    """Overrides as the KEY=VALUE text that an operator would type."""
 
     def assignment(key: str, value: Any) -> str:
         bare = f"{key}={value}"
@@ -135,7 +135,7 @@ def assignments(overrides: Mapping[str, Any]) -> str:
 
 
 def difference(values: Mapping[str, Any]) -> str:
-    """Settings, in few cells."""
+    """Settings in a short form, for a row of a list."""
 
     def brief(value: Any) -> str:
         if isinstance(value, list):

@@ -1,4 +1,4 @@
-"""Help, a run's details, and the day's trend."""
+"""The contents of the text dialogs: help, a run's details, and the day's trend."""
 
 import time
 from collections.abc import Mapping, Sequence
@@ -10,11 +10,11 @@ from rich.text import Text
 from pa_tui.engine.model import ScanSummary
 from pa_tui.terminal.plots import plot
 from pa_tui.terminal.text import printable
-from pa_tui.ui import words
+from pa_tui.ui import labels
 from pa_tui.ui.keymap import Action
-from pa_tui.ui.panels import gauges, status
-from pa_tui.ui.state.desk import Desk
-from pa_tui.ui.state.recipes import shaping
+from pa_tui.ui.panels import scores, status
+from pa_tui.ui.state.differences import image_settings
+from pa_tui.ui.state.view_model import ViewModel
 from pa_tui.ui.theme import BAD, BUSY, KEY, MUTED, WARNING
 
 HEADING = f"bold {BUSY}"
@@ -26,7 +26,7 @@ CAUTION = (
 
 def help_text(groups: Mapping[str, Sequence[Action]], width: int) -> RenderableType:
     blocks = [
-        Group(Text(name, HEADING), _pairs([(Text(each.label, KEY), Text(each.description)) for each in actions], 11))
+        Group(Text(name, HEADING), _pairs([(each.label, Text(each.description)) for each in actions], 11, KEY))
         for name, actions in groups.items()
     ]
     spaced = [part for block in blocks for part in (block, Text())]
@@ -36,41 +36,41 @@ def help_text(groups: Mapping[str, Sequence[Action]], width: int) -> RenderableT
     return Group(page, Text(CAUTION, MUTED))
 
 
-def details(desk: Desk, scan: ScanSummary, width: int) -> RenderableType:
-    run = desk.run
-    rows = [("Scan", Text(printable(desk.client.source(scan)))), ("State", Text((run or scan).state.value))]
+def details(model: ViewModel, scan: ScanSummary, width: int) -> RenderableType:
+    run = model.run
+    rows = [("Scan", Text(printable(model.client.source(scan)))), ("State", Text((run or scan).state.value))]
     rows.append(("Arrived", Text(time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(scan.arrived)))))
     if cause := (run and run.error) or scan.detail:
-        rows.append(("Cause", Text(words.paragraphs(cause), BAD)))
+        rows.append(("Cause", Text(labels.paragraphs(cause), BAD)))
     rows += [("Flag", Text(printable(flag), WARNING)) for flag in (run or scan).flags]
     rows += [("Note", Text(printable(scan.note)))] if scan.note else []
-    rows += [("Engine", Text.assemble(alert[1:])) for alert in status.alerts(desk.status, desk.defaults)]
+    rows += [("Engine", Text.assemble(alert[1:])) for alert in status.alerts(model.status, model.defaults)]
     if run is None:
-        return _pairs([(Text(name, MUTED), value) for name, value in rows], 9)
+        return _pairs(rows, 9, MUTED)
 
-    images, sections = desk.images(run), {}
+    images, sections = model.images(run), {}
     if images.result:
-        stages = ", ".join(f"{stage} {words.duration(seconds)}" for stage, seconds in run.seconds.items())
+        stages = ", ".join(f"{stage} {labels.duration(seconds)}" for stage, seconds in run.seconds.items())
         rows += [("Result", Text(printable(run.result))), ("Image", Text(", ").join(status.facts(images)))]
-        rows += [("Time", Text(stages)), ("Reference", Text(gauges.reference(run)))]
-    if log := desk.client.log(run.id):
-        sections["Log"] = Text(words.paragraphs(log))
+        rows += [("Time", Text(stages)), ("Reference", Text(scores.reference(run)))]
+    if log := model.client.log(run.id):
+        sections["Log"] = Text(labels.paragraphs(log))
     if images.losses:
         sections["Loss, on a log scale"] = Text("\n").join(
-            gauges.loss_lines(images.losses, width, 14, desk.viewing.ascii_only)
+            scores.loss_lines(images.losses, width, 14, model.options.ascii_only)
         )
     if images.result:
-        settings = {"method": run.method} | shaping(images.result.settings)
+        settings = {"method": run.method} | image_settings(images.result.settings)
         lines = (f"{key} = {value}" for key, value in settings.items() if value not in (None, []))
-        sections["Settings"] = Text(words.paragraphs("\n".join(lines)))
+        sections["Settings"] = Text(labels.paragraphs("\n".join(lines)))
     parts = [part for name, text in sections.items() for part in (Text(f"\n{name}", HEADING), text)]
-    return Group(_pairs([(Text(name, MUTED), value) for name, value in rows], 9), *parts)
+    return Group(_pairs(rows, 9, MUTED), *parts)
 
 
-def trend(desk: Desk, day: time.struct_time, height: int, width: int) -> RenderableType:
+def trend(model: ViewModel, day: time.struct_time, height: int, width: int) -> RenderableType:
     start = time.mktime((*day[:3], 0, 0, 0, 0, 0, -1))
     end = time.mktime((*day[:2], day[2] + 1, 0, 0, 0, 0, 0, -1))
-    scans = [s for s in desk.scans.by_id.values() if start <= s.arrived < end and s.cnr_ubp and not s.rejected]
+    scans = [s for s in model.scans.by_id.values() if start <= s.arrived < end and s.cnr_ubp and not s.rejected]
     if not scans:
         return Text("No scan of that day has a CNR yet.", MUTED)
     scans.sort(key=lambda scan: scan.arrived)
@@ -79,7 +79,7 @@ def trend(desk: Desk, day: time.struct_time, height: int, width: int) -> Rendera
     if len(set(ticks.values())) < len(ticks):
         rows = {label: row for row, label in _clock_ticks(scans, "%H:%M:%S", width // 13).items()}
         ticks = {row: label for label, row in rows.items()}
-    chart = plot(series, width, height, log=True, ascii_only=desk.viewing.ascii_only, x_ticks=ticks)
+    chart = plot(series, width, height, log=True, ascii_only=model.options.ascii_only, x_ticks=ticks)
     weakest = min(scans, key=lambda scan: scan.cnr_ubp or 0)
     summary = f"Log scale; rejected scans are left out. Lowest direct CNR: {printable(weakest.name)}"
     return Group(chart, Text(summary, MUTED))
@@ -90,10 +90,10 @@ def _clock_ticks(scans: Sequence[ScanSummary], style: str, most: int) -> dict[fl
     return {float(row + 1): time.strftime(style, time.localtime(scans[row].arrived)) for row in rows}
 
 
-def _pairs(rows: list[tuple[Text, Text]], first: int) -> Table:
+def _pairs(rows: list[tuple[str, Text]], width: int, style: str) -> Table:
     table = Table.grid(padding=(0, 1))
-    table.add_column(width=first, no_wrap=True)
+    table.add_column(width=width, no_wrap=True)
     table.add_column(overflow="fold")
-    for row in rows:
-        table.add_row(*row)
+    for name, value in rows:
+        table.add_row(Text(name, style), value)
     return table

@@ -1,0 +1,151 @@
+"""Commands that change how the images are displayed."""
+
+from dataclasses import replace
+
+from pa_tui.geometry.grid import VIEWS, Grid
+from pa_tui.ui.base_screen import BaseScreen
+from pa_tui.ui.keymap import Action, Key
+from pa_tui.ui.render.palette import COLOUR_MAPS, ColourDepth
+from pa_tui.ui.render.raster import Window
+from pa_tui.ui.state.display import ImageAddress, Layer
+from pa_tui.ui.state.images import RunImages
+from pa_tui.ui.state.view_model import UnavailableError
+
+MOST_ZOOM = 32
+
+
+def next_view(screen: BaseScreen) -> None:
+    _volume(screen)
+    screen.model.options.view = _shown(screen, offset=1)[2].view
+    screen.model.options.window = Window()
+
+
+def toggle_slices(screen: BaseScreen) -> None:
+    _volume(screen)
+    screen.model.options.slicing ^= True
+
+
+def step_slice(screen: BaseScreen, step: int) -> None:
+    """From a projection, the first press goes to the slice last shown."""
+    options, grid = screen.model.options, _volume(screen)
+    images, _, address = _shown(screen)
+    if images.result is None:
+        raise UnavailableError("Slices come with the result.")
+    if address.index is not None:
+        options.slices[address.view] = max(0, min(address.index + step, grid.shape[VIEWS[address.view]] - 1))
+    options.slicing = True
+
+
+def step_frame(screen: BaseScreen, step: int) -> None:
+    images, _, address = _shown(screen)
+    if images.frames == 1:
+        raise UnavailableError("This scan has one frame." if images.result else "Frames come with the result.")
+    screen.model.options.frame = (address.frame + step) % images.frames
+
+
+def step_wavelength(screen: BaseScreen, step: int) -> None:
+    images, _, address = _shown(screen)
+    if len(images.wavelengths_nm) == 1:
+        raise UnavailableError(
+            "This scan has one wavelength." if images.result else "Wavelengths come with the result."
+        )
+    screen.model.options.wavelength = (address.wavelength + step) % len(images.wavelengths_nm)
+
+
+def zoom(screen: BaseScreen, step: int) -> str:
+    options = screen.model.options
+    options.window = replace(
+        options.window, zoom=max(1, min(round(options.window.zoom * 2 ** (step / 2), 3), MOST_ZOOM))
+    )
+    _pan(screen, 0, 0)
+    return f"Zoom {options.window.zoom:.2g}×. H J K L pan, and 0 resets."
+
+
+def pan(screen: BaseScreen, right: int, up: int) -> None:
+    if screen.model.options.window.zoom == 1:
+        raise UnavailableError("The whole image is in sight. + zooms in.")
+    _pan(screen, right, up)
+
+
+def step_contrast(screen: BaseScreen, step: int) -> str:
+    options = screen.model.options
+    options.contrast = max(0.25, min(options.contrast * 1.25**step, 100))
+    return f"The colour map ends at {1 / options.contrast:.0%} of the direct image's peak."
+
+
+def step_gamma(screen: BaseScreen, step: int) -> str:
+    options = screen.model.options
+    options.gamma = max(0.2, min(round(options.gamma + step / 10, 1), 3))
+    return f"Gamma {options.gamma:g}. Below 1 lifts faint signal."
+
+
+def next_colour_map(screen: BaseScreen) -> str:
+    options = screen.model.options
+    if options.ascii_only or options.grey_only or options.depth is ColourDepth.SIXTEEN:
+        raise UnavailableError("Colour maps need a terminal with 256 colours or more.")
+    options.colour_map = COLOUR_MAPS[(COLOUR_MAPS.index(options.colour_map) + 1) % len(COLOUR_MAPS)]
+    return f"Colour map: {options.colour_map}."
+
+
+def reset(screen: BaseScreen) -> None:
+    options = screen.model.options
+    options.window, options.contrast, options.gamma = Window(), 1, 1
+    options.slicing, options.layer = False, Layer.CLEAN
+
+
+def toggle_layer(screen: BaseScreen, layer: Layer) -> None:
+    options = screen.model.options
+    options.layer, options.flipped = Layer.CLEAN if options.layer is layer else layer, False
+    for diagnostic in screen.model.diagnostics.values():
+        diagnostic.forget()
+
+
+def toggle(screen: BaseScreen, option: str) -> None:
+    setattr(screen.model.options, option, not getattr(screen.model.options, option))
+
+
+def toggle_ascii(screen: BaseScreen) -> None:
+    screen.model.options.ascii_only ^= True
+    for widget in screen.query("*"):
+        widget.refresh()
+
+
+def _shown(screen: BaseScreen, offset: int = 0) -> tuple[RunImages, Grid, ImageAddress]:
+    images = screen.model.shown
+    if images is None or images.grid is None or (address := images.address(screen.model.options, offset)) is None:
+        raise UnavailableError("There is no image yet.")
+    return images, images.grid, address
+
+
+def _volume(screen: BaseScreen) -> Grid:
+    if (grid := _shown(screen)[1]).is_plane:
+        raise UnavailableError("This scan is a single plane.")
+    return grid
+
+
+def _pan(screen: BaseScreen, *steps: int) -> None:
+    options = screen.model.options
+    half = 0.5 / options.window.zoom
+    x, y = (
+        max(half, min(at + step * half / 3, 1 - half)) for at, step in zip(options.window.centre, steps, strict=True)
+    )
+    options.window = replace(options.window, centre=(x, y))
+
+
+# Every screen with an image shares the first of these tables, and those that can show other images the second too.
+FIXED_IMAGE_ACTIONS = (
+    Action("Zoom", zoom, Key("+ =", "in", 1), Key("-", "out", -1), hint="zoom"),
+    Action("Pan", pan, Key("H", "left", -1, 0), Key("J", "down", 0, -1), Key("K", "up", 0, 1), Key("L", "right", 1, 0)),
+    Action("Contrast", step_contrast, Key("(", "dimmer", -1), Key(")", "brighter", 1)),
+    Action("Gamma", step_gamma, Key("g", "lower", -1), Key("G", "higher", 1)),
+    Action("Next colour map", next_colour_map, Key("C")),
+    Action("Reset the zoom, contrast and layers", reset, Key("0")),
+)
+ACTIONS = (
+    Action("Next view: xy, xz, yz", next_view, Key("v"), hint="view"),
+    Action("Projection or single slices", toggle_slices, Key("a")),
+    Action("Slice", step_slice, Key("comma", "previous", -1), Key(".", "next", 1), hint="slice"),
+    Action("Frame", step_frame, Key("<", "previous", -1), Key(">", "next", 1)),
+    Action("Wavelength", step_wavelength, Key("w", "next", 1), Key("W", "previous", -1)),
+    *FIXED_IMAGE_ACTIONS,
+)
