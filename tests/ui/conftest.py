@@ -1,47 +1,35 @@
-"""One real engine serves these tests; each test brings its own scans and opens its own viewer."""
+"""One real engine serves these tests. Each finds it empty, brings its own scans and opens its own viewer."""
 
 import asyncio
 import time
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, closing
 
 import numpy as np
 import pytest
 
 from pa_tui.engine.client import Client
-from pa_tui.engine.configuration import Configuration
-from pa_tui.engine.launch import start
-from pa_tui.engine.model import State
+from pa_tui.engine.model import AT_WORK, State
 from pa_tui.simulate import Scene, make_phantom, pressure, write_ipasc
 from pa_tui.simulate.scans import SAMPLING_RATE
 from pa_tui.ui.app import Viewer
+from tests.support.engine import Harness, until
 
 DEADLINE_S = 20
 CONFIG = """
 device = "cpu"
-[watch]
-backlog = 0
-settle_s = 0.05
-poll_s = 0.2
-patience_s = 0
-[output]
-min_free_gb = 0
-[zs_a2a]
-steps = 6
+method = "zs-a2a"
+watch = { folder = "hot", backlog = 0, settle_s = 0.05, poll_s = 0.2, patience_s = 0 }
+engine.store_folder = "state"
+output.min_free_gb = 0
+zs_a2a.steps = 6
 """
 
 
-class Lab:
-    def __init__(self, root):
-        self.hot, self.config = root / "hot", root / "config.toml"
-        self.hot.mkdir()
-        self.config.write_text(CONFIG)
-        overrides = {"watch.folder": str(self.hot), "engine.store_folder": str(root / "state")}
-        self.configuration = Configuration(self.config, overrides)
+class Lab(Harness):
+    def configure(self, extra):
+        self.config.write_text(CONFIG + extra)
 
-    def client(self):
-        return Client(self.configuration.paths, lambda: start(self.configuration))
-
-    def scan(self, name, array="ring", stated_speed=1500, dead=(), shots=(1, 1), size=32):
+    def write_scan(self, name, array="ring", stated_speed=1500, dead=(), shots=(1, 1), size=32):
         """`shots` is wavelengths and frames; each is brighter than the one before."""
         scene = Scene(array=array, detectors=64, size=size, radius_mm=12)
         traces = pressure(make_phantom(scene), scene.positions, SAMPLING_RATE, scene.samples, 1500)
@@ -53,22 +41,18 @@ class Lab:
 
     @asynccontextmanager
     async def viewer(self, size=(120, 40), ascii_only=False):
-        app = Viewer(self.client(), ascii_only)
-        async with app.run_test(size=size, notifications=True) as pilot:
-            try:
+        with closing(Client(self.client.paths, self.start)) as client:
+            async with Viewer(client, ascii_only).run_test(size=size, notifications=True) as pilot:
                 yield Operator(pilot)
-            finally:  # a failed test must not hold up the next
-                for scan in app.model.scans.by_id.values():
-                    if scan.state is State.RUNNING:
-                        app.model.client.cancel(scan.id)
-        app.model.client.close()
 
-    def stop(self):
-        client, deadline = self.client(), time.monotonic() + DEADLINE_S
-        client.stop_engine()
-        while client.status().alive and time.monotonic() < deadline:
-            time.sleep(0.02)
-        client.close()
+    def reset(self):
+        self.configure("")
+        self.client.set_defaults(dict.fromkeys(self.client.defaults()))
+        for scan in self.scans().values():
+            if scan.state in AT_WORK:
+                self.client.cancel(scan.id)
+        until(lambda: not any(scan.state in AT_WORK for scan in self.scans().values()))
+        until(lambda: self.empty() or not (self.scans() or self.client.defaults() or self.client.status().config_error))
 
 
 class Operator:
@@ -100,7 +84,7 @@ class Operator:
         deadline = time.monotonic() + DEADLINE_S
         while not condition():
             assert time.monotonic() < deadline, self.text
-            assert self.model.status.alive or not engine_needed, self.model.client.paths.log.read_text()
+            assert self.model.status.alive or not engine_needed, "The engine has stopped."
             await asyncio.sleep(0.05)
             self.app.poll()
 
@@ -123,15 +107,19 @@ class Operator:
 
 
 @pytest.fixture(scope="session")
-def lab(tmp_path_factory):
-    lab = Lab(tmp_path_factory.mktemp("lab"))
-    for name in ("old-1.h5", "old-2.h5"):
-        lab.scan(name)
-        time.sleep(0.01)
-    start(lab.configuration, tied=True)
-    client = lab.client()
-    while client.status().counts.get("old") != 2 and client.status().alive:
-        time.sleep(0.02)
-    client.close()
-    yield lab
-    lab.stop()
+def shared_lab(tmp_path_factory):
+    with Lab(tmp_path_factory.mktemp("lab")) as lab:
+        yield lab.start()
+
+
+@pytest.fixture
+def lab(shared_lab):
+    yield shared_lab
+    shared_lab.reset()
+
+
+@pytest.fixture
+def own_lab(tmp_path):
+    """Its engine has not started yet."""
+    with Lab(tmp_path) as lab:
+        yield lab

@@ -27,7 +27,7 @@ def test_the_guide_lists_every_key():
 
 
 async def test_image_keys(lab):
-    lab.scan("volume.h5", array="sphere", shots=(2, 2), dead=[5], size=16)
+    lab.write_scan("volume.h5", array="sphere", shots=(2, 2), dead=[5], size=16)
     async with lab.viewer() as user:
         await user.select("volume.h5")
         user.model.options.depth = ColourDepth.EIGHT_BIT
@@ -91,12 +91,12 @@ async def test_image_keys(lab):
 async def test_scan_keys(lab):
     async with lab.viewer() as user:
         for name in ("list-a.h5", "list-b.h5"):
-            lab.scan(name)
-            await user.until(lambda name=name: user.scan.name == name and user.scan.state is State.DONE)
+            lab.write_scan(name)
+            await user.until(lambda name=name: user.scan and user.scan.name == name and user.scan.state is State.DONE)
         scans = user.model.scans
 
         await user.press("down")
-        lab.scan("list-c.h5")
+        lab.write_scan("list-c.h5")
         await user.until(lambda: scans.by_id[scans.order[0]].name == "list-c.h5")
         assert user.scan.name == "list-a.h5"
         last = len(scans.order) - 1
@@ -129,7 +129,7 @@ async def test_scan_keys(lab):
 
 
 async def test_run_keys(lab):
-    lab.scan("tuned.h5")
+    lab.write_scan("tuned.h5")
     async with lab.viewer() as user:
         await user.select("tuned.h5")
         model = user.model
@@ -186,8 +186,10 @@ async def test_run_keys(lab):
         assert user.unpressed(MainScreen, GROUPS["Runs"]) == []
 
 
-async def test_engine_keys(lab):
-    async with lab.viewer() as user:
+async def test_engine_keys(own_lab):
+    for name in ("old-1.h5", "old-2.h5"):
+        own_lab.write_scan(name, size=32 - 2 * int(name[4]))
+    async with own_lab.start().viewer() as user:
         model = user.model
         await user.select("old-1.h5", State.OLD)
         assert "O all the old" in user.text
@@ -216,7 +218,7 @@ async def test_engine_keys(lab):
         await user.press("enter")
         await user.until(lambda: model.options.gamma < 1)
 
-        lab.stop()
+        own_lab.stop()
         await user.sees("engine stopped", "Press E", engine_needed=False)
         await user.press("r")
         assert "Queued until E starts the engine: old-2.h5" in user.text

@@ -16,7 +16,7 @@ RUNNING = Status(alive=True, responding=True)
 
 async def test_the_direct_image_comes_first_then_curves_and_a_preview(lab):
     async with lab.viewer() as user:
-        lab.scan("live.h5")
+        lab.write_scan("live.h5")
         await user.select("live.h5")
         await user.press("R")
         await user.fill(**{"zs_a2a.steps": "100000"})
@@ -56,10 +56,10 @@ async def test_every_key_is_safe_with_nothing_selected_in_a_tiny_terminal(lab):
 
 
 async def test_a_replaced_scan_a_lost_result_and_a_bad_edit_are_all_told(lab):
-    lab.scan("replaced.h5")
+    lab.write_scan("replaced.h5")
     async with lab.viewer((160, 48)) as user:
         await user.select("replaced.h5")
-        lab.scan("replaced.h5", array="sphere", size=12)
+        lab.write_scan("replaced.h5", array="sphere", size=12)
         await user.finished(2)
         await user.press("left")
         await user.sees("superseded: the scan's file changed")
@@ -77,7 +77,7 @@ async def test_a_replaced_scan_a_lost_result_and_a_bad_edit_are_all_told(lab):
 
 
 async def test_a_checkpoint_for_another_array_is_flagged_beside_the_image(lab):
-    lab.scan("other-array.h5")
+    lab.write_scan("other-array.h5")
     async with lab.viewer((80, 24)) as user:
         await user.select("other-array.h5")
         await user.press("m", "down", "down", "enter")
@@ -92,7 +92,7 @@ async def test_settings_go_to_the_marked_scans_or_to_all_and_can_be_taken_back(l
     async with lab.viewer() as user:
         model = user.model
         for name in names:
-            lab.scan(name)
+            lab.write_scan(name)
             await user.select(name)
             await user.press("space")
         await user.press("R")
@@ -106,7 +106,7 @@ async def test_settings_go_to_the_marked_scans_or_to_all_and_can_be_taken_back(l
         assert user.scan.name == names[1]
         await user.finished(2)
         await user.press("escape")
-        for speed, defaults in (("1490", {"signal.speed_of_sound": "1490"}), ("", {})):
+        for speed, defaults in (("1490", {"signal.speed_of_sound": 1490}), ("", {})):
             await user.press("R")
             await user.fill(method="zs-a2a", scope="all from now on", **{"signal.speed_of_sound": speed})
             await user.press("enter")

@@ -37,7 +37,7 @@ async def test_a_rescued_scan_keeps_its_order_and_shows_what_the_next_run_inheri
         other = user.app.screen.inputs["other"]
         assert "array.shape=ring" in other.value
         await user.press("up", "up")
-        await user.until(lambda: user.text.count("_mm=1 seed=3") == 2)
+        await user.until(lambda: user.text.count("_mm=1.0 seed=3") == 2)
         await user.fill(other=other.value.removesuffix(" seed=3 "))
         await user.press("enter")
         await user.sees("▸ 2 ubp")
@@ -48,13 +48,15 @@ async def test_a_rescued_scan_keeps_its_order_and_shows_what_the_next_run_inheri
 
 
 async def test_marks_are_the_default_and_a_superseded_star_is_not_exported(lab, tmp_path):
-    lab.scan("star.h5")
     async with lab.viewer() as user:
         model = user.model
+        lab.write_scan("other.h5", size=16)
+        await user.select("other.h5")
+        lab.write_scan("star.h5")
         await user.select("star.h5")
         await user.press("*")
         await user.until(lambda: model.run.starred)
-        lab.scan("star.h5", size=24)
+        lab.write_scan("star.h5", size=24)
         await user.finished(2)
         await user.press("left", "e")
         assert "Export superseded run 1 of star.h5" in user.text
@@ -99,7 +101,7 @@ async def test_a_form_points_at_its_field_and_explains_the_choice(lab):
 
 async def test_the_list_tells_scans_apart_and_a_flag_hides_nothing(lab):
     for name in ("twin.h5", "twin.hdf5"):
-        lab.scan(name, dead=[5])
+        lab.write_scan(name, dead=[5])
     async with lab.viewer((80, 24)) as user:
         for name in ("twin.h5", "twin.hdf5"):
             await user.select(name)
@@ -123,7 +125,7 @@ async def test_the_list_tells_scans_apart_and_a_flag_hides_nothing(lab):
 
 
 async def test_a_subset_curve_leaves_out_runs_with_other_settings(lab):
-    lab.scan("mixed.h5")
+    lab.write_scan("mixed.h5")
     async with lab.viewer((160, 48)) as user:
         await user.select("mixed.h5")
         await user.press("R")

@@ -57,12 +57,9 @@ def colours(capture):
 @pytest.mark.parametrize("mode", ["256", "16", "no colour", "ascii"])
 def test_each_kind_of_terminal_gets_only_what_it_can_show(lab, mode):
     name = f"größe_鼠_{mode.replace(' ', '')}.h5"
-    lab.scan(name)
+    lab.write_scan(name)
     env = {"16": {"TERM": "xterm"}, "no colour": {"NO_COLOR": "1"}}.get(mode, {})
-    options = [f"--set={key}={value}" for key, value in lab.configuration.overrides.items()]
-    with Tmux(
-        [*PA_TUI, "watch", "--config", lab.config, *options, *["--ascii"] * (mode == "ascii")], 120, 40, env
-    ) as tmux:
+    with Tmux(lab.command("watch", *["--ascii"] * (mode == "ascii")), 120, 40, env) as tmux:
         tmux.wait_for(f"_{mode.replace(' ', '')} ", "Cleaned ZS-A2A 50/64", "consistency")
         capture, viewer = tmux.screen(styled=True), tmux.pid
         indexed, direct = colours(capture)

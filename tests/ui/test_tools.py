@@ -14,7 +14,7 @@ def own_actions(screen):
 
 
 async def test_a_sweep_of_four_sizes_is_compared(lab):
-    lab.scan("swept.h5")
+    lab.write_scan("swept.h5")
     async with lab.viewer() as user:
         await user.select("swept.h5")
         await user.press("s", "enter")
@@ -39,7 +39,7 @@ async def test_a_sweep_of_four_sizes_is_compared(lab):
 
 
 async def test_focus_finds_the_speed_and_the_operator_accepts_it(lab):
-    lab.scan("blurred.h5", stated_speed=1540, size=64)
+    lab.write_scan("blurred.h5", stated_speed=1540, size=64)
     async with lab.viewer() as user:
         await user.select("blurred.h5")
         await user.press("}", "right", "left", "left", "up", "up", "down")
@@ -69,7 +69,7 @@ async def test_focus_finds_the_speed_and_the_operator_accepts_it(lab):
 
 
 async def test_moved_regions_are_kept_and_rescore_the_run(lab):
-    lab.scan("boxes.h5")
+    lab.write_scan("boxes.h5")
     async with lab.viewer() as user:
         await user.select("boxes.h5")
         before = user.model.run.metrics["cnr"]["ubp"]
