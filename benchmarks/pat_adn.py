@@ -24,7 +24,7 @@ def run(device: str) -> None:
     settings, side = (TrainingSettings(), 256) if on_gpu else (TrainingSettings(width=8, batch=1), 128)
     trainer = Trainer(settings, chosen.torch)
     sparse, full = torch.rand(2, settings.batch, 1, side, side, device=chosen.torch) * 2 - 1
-    step = _milliseconds(lambda: trainer.advance(sparse, full, 1000), 10)
+    step = _milliseconds(lambda: trainer.train_step(sparse, full, 1000), 10)
     print(f"  training step, width {settings.width}, batch {settings.batch}, {side}^2: {step:.1f} ms")
     removers = {
         "width 64": (Remover(64), 256),

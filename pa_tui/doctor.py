@@ -57,6 +57,7 @@ def _devices_and_methods(settings: Settings) -> Iterator[Check]:
 
     from pa_tui.pipeline.device import CPU, choose_device
     from pa_tui.pipeline.requirements import OLDEST_DRIVER, check_requirements
+    from pa_tui.pipeline.startup_check import load_cpu_kernel
 
     names = [name for name in settings.engine.devices or [settings.device] if name != "cpu"]
     if names == ["auto"] and not has_driver() and not torch.cuda.is_available():
@@ -67,6 +68,7 @@ def _devices_and_methods(settings: Settings) -> Iterator[Check]:
     else:
         yield from check_requirements()
 
+    load_cpu_kernel()
     gpus = []
     for name in names:
         start, device = time.perf_counter(), choose_device(name)

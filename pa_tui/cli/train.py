@@ -3,13 +3,16 @@
 import json
 import shlex
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from pa_tui.cli.options import ConfigOption, JsonOption, SetOption, settings_from
-from pa_tui.errors import SettingsError
+from pa_tui.errors import MethodError, SettingsError
+from pa_tui.gpu import describe_error
 from pa_tui.terminal.text import printable
 
 if TYPE_CHECKING:
@@ -66,12 +69,12 @@ def train_adn(
     from rich.console import Console
 
     from pa_tui.cli.train_display import train_visibly
-    from pa_tui.methods.pat_adn.training.run import Target, Training
+    from pa_tui.methods.pat_adn.training.run import Output, Training
     from pa_tui.pipeline.device import choose_device
 
     earlier = find_checkpoint(override(settings, {"pat_adn.checkpoint": start_from})) if start_from else None
-    target = Target(path, note, shlex.join(["pa-tui", *sys.argv[1:]]), overwrite, earlier)
-    target.check()
+    output = Output(path, note, shlex.join(["pa-tui", *sys.argv[1:]]), overwrite, earlier)
+    output.check()
     console = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
     device = choose_device(settings.device)
     if device.notice:
@@ -81,9 +84,9 @@ def train_adn(
         lock = FileLock(path.with_name(f".{path.name}.lock")).acquire(blocking=False)
     except Timeout:
         raise SettingsError(f"Another train-adn is writing {path}. Wait for it, or choose another --name.") from None
-    with lock:
+    with lock, _gpu_errors_explained(device.torch):
         data = _read(folder, full, views, paired, variable, settings, device.torch, console)
-        training = Training(data, settings, device.torch, target)
+        training = Training(data, settings, device.torch, output)
         _introduce(training, device.label, console)
         stopped_by = train_visibly(training, console)
     if stopped_by:
@@ -91,6 +94,18 @@ def train_adn(
         console.print(f"Stopped at step {training.step} of {training.steps}. {again} resumes.")
         raise typer.Exit(128 + stopped_by)
     _conclude(training, settings, as_json, console)
+
+
+@contextmanager
+def _gpu_errors_explained(device: "torch.device") -> Iterator[None]:
+    """A training is not finished on the CPU, as a scan is: that could take days."""
+    try:
+        yield
+    except RuntimeError as error:
+        if device.type == "cpu":
+            raise
+        remedy = "The same command, without --overwrite, resumes from the last save. Check the GPU with pa-tui doctor."
+        raise MethodError(f"The GPU failed: {describe_error(error)} {remedy}") from None
 
 
 def _read(
@@ -103,19 +118,20 @@ def _read(
     device: "torch.device",
     console: "Console",
 ) -> "Dataset":
-    from pa_tui.cli.train_display import progress_bar
+    from rich.progress import Progress
+
     from pa_tui.methods.pat_adn.training import dataset
 
-    with progress_bar(console) as bar:
-        task = bar.add_task("Reading", total=None)
+    with Progress(console=console, transient=True, disable=not console.is_terminal) as bar:
+        task = bar.add_task("Reading", total=1)
 
-        def advance(done: int, total: int) -> None:
-            bar.update(task, completed=done, total=total)
+        def tick(fraction: float, losses: object = None, preview: object = None) -> None:
+            bar.update(task, completed=fraction)
 
         if full is None:
             assert views
-            return dataset.from_scans(folder, views, settings, device, advance)
-        return dataset.from_images((folder, full), dataset.stated_purpose(views, settings), paired, variable, advance)
+            return dataset.from_scans(folder, views, settings, device, tick)
+        return dataset.from_images((folder, full), dataset.stated_purpose(views, settings), paired, variable, tick)
 
 
 def _introduce(training: "Training", device: str, console: "Console") -> None:
@@ -133,7 +149,7 @@ def _introduce(training: "Training", device: str, console: "Console") -> None:
 def _conclude(training: "Training", settings: "Settings", as_json: bool, console: "Console") -> None:
     from pa_tui.methods.pat_adn.catalog import list_checkpoints
 
-    path, best = training.target.path, training.best
+    path, best = training.output.path, training.best
     assert best
     name = next((each.name for each in list_checkpoints(settings) if each.path == path), str(path))
     console.print(printable(f"Kept step {best.step} ({best}) in {path}"))

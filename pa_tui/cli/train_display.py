@@ -16,19 +16,9 @@ from pa_tui.terminal.plots import plot
 REDRAW_SECONDS = 1.0
 
 
-def progress_bar(console: Console) -> Progress:
-    return Progress(
-        *Progress.get_default_columns(),
-        MofNCompleteColumn(),
-        console=console,
-        transient=True,
-        disable=not console.is_terminal,
-    )
-
-
 def train_visibly(training: Training, console: Console) -> int | None:
     """Live curves on a terminal, and a line for each validation. Returns the signal that stopped the run, if any."""
-    bar = progress_bar(console)
+    bar = Progress(*Progress.get_default_columns(), MofNCompleteColumn(), console=console)
     task = bar.add_task("Training", total=training.steps, completed=training.step)
     live = Live(bar.get_renderable(), console=console, auto_refresh=False, transient=True)
     reported, drawn_at = len(training.scores), 0.0

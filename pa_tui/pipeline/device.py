@@ -4,7 +4,7 @@ import gc
 import traceback
 from collections import defaultdict
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, nullcontext, suppress
+from contextlib import contextmanager, nullcontext, redirect_stdout, suppress
 from contextvars import ContextVar
 from dataclasses import dataclass, field, replace
 from typing import TypeVar
@@ -142,7 +142,7 @@ def release_memory() -> None:
 def _start(gpu: torch.device, state: GpuState) -> None:
     try:
         if torch.cuda.is_available() and gpu.index < torch.cuda.device_count():
-            with _working(gpu):
+            with _working(gpu), redirect_stdout(None):  # Triton prints the whole of a kernel that it cannot compile
                 check_gpu(gpu)
             state.checked = True
             return

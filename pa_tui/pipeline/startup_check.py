@@ -26,6 +26,7 @@ PLANE = [*VOLUME[:2], -1.0e-3, 0.7e-3, 0, 0]
 TRAINING_STEPS = 6  # three run as they are, and three as a graph
 
 
+@torch.inference_mode(False)  # whatever a notebook has set
 def check_gpu(gpu: torch.device) -> None:
     """Raise if the GPU fails at anything, or differs from the CPU by more than rounding explains."""
     for name, (work, tolerance) in CHECKS.items():

@@ -3,8 +3,10 @@
 import numpy as np
 import pytest
 import torch
+from typer.testing import CliRunner
 
 import pa_tui
+from pa_tui import cli
 from pa_tui import gpu as gpu_module
 from pa_tui.config import load_settings
 from pa_tui.errors import MethodError
@@ -155,3 +157,26 @@ def test_smaller_pieces_need_little_more_memory_than_the_images(gpu):
         images = backproject_subsets(traces.cuda(), layout, subsets).cpu()
     assert gpu.peak < 3.6 * 4 * grid.size
     assert difference(images.numpy(), backproject_subsets(traces, layout, subsets).numpy()) < 2e-3
+
+
+def test_train_adn_says_how_to_resume(gpu, tmp_path):
+    for side in ("sparse", "full"):
+        (tmp_path / side).mkdir()
+        np.save(tmp_path / side / "images.npy", np.random.default_rng(0).random((3, 24, 24)))
+    gpu.fail("convolution")
+    command = [
+        "train-adn",
+        *(str(tmp_path / side) for side in ("sparse", "full")),
+        "--out",
+        str(tmp_path),
+        "--width",
+        "2",
+    ]
+    error = CliRunner().invoke(cli.app, [*command, "--set", "pat_adn.training.compile=false"]).exception
+    assert isinstance(error, MethodError) and "illegal memory access" in str(error) and "resumes" in str(error)
+
+
+def test_a_notebooks_own_torch_settings_do_not_fail_the_card(plug_in):
+    plug_in()
+    with torch.inference_mode():
+        assert choose_device("auto").notice is None

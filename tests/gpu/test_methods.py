@@ -91,7 +91,7 @@ def test_pat_adn_trains_resumes_and_replays(each_gpu):
     for device in ("cpu", "cuda"):
         trainer = Trainer(TrainingSettings(width=2, compile=False), torch.device(device))
         trainer.restore(tree_map_only(torch.Tensor, torch.Tensor.cpu, trainer.state()))
-        losses[device] = trainer.advance(*images.to(device), 10).cpu().numpy()
+        losses[device] = trainer.train_step(*images.to(device), 10).cpu().numpy()
     assert losses["cuda"] == pytest.approx(losses["cpu"], rel=0.05)
     for image in images.cuda():
         assert torch.equal(trainer.average(image), trainer.average.forward(image))

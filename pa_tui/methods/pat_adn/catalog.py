@@ -67,7 +67,7 @@ def read_card(path: Path) -> Card:
 
 
 def _by_name(settings: Settings) -> dict[str, Path]:
-    """Each file under its stem. A shipped name cannot be taken over, and a clash falls back on the full path."""
+    """Each checkpoint by its file's stem, or by its full path if a shipped or an earlier one has that stem."""
     shipped = {path.stem: path for path in sorted(SHIPPED.glob(f"*{SUFFIX}"))}
     named: dict[str, Path] = {}
     for path in sorted(checkpoint_folder(settings).absolute().glob("[!.]*"), key=lambda p: (p.stem, not is_ours(p))):

@@ -1,4 +1,11 @@
-"""The back-projection kernel for the CPU."""
+"""The back-projection kernel for the CPU. `recon/backproject.py` has the equation.
+
+For a detector at distance D along the unit vector u, a voxel at offset o from a tile's centre, with a = o . u, is at
+
+    D + a + (|o|^2 - a^2) / 2D * (1 - a / D)
+
+to third order in |o| / D. That replaces the square root for far detectors; near ones are computed exactly.
+"""
 
 from typing import Any
 

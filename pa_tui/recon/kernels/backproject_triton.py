@@ -1,7 +1,9 @@
-"""The back-projection kernel for CUDA.
+"""The back-projection kernel for CUDA. `recon/backproject.py` has the equation.
 
 Each thread owns a column of voxels, held as a tuple of 1-D tensors: the same arithmetic on 2-D blocks is half as fast.
 A warp covers neighbouring columns, so that its look-ups fall in one or two cache lines.
+For a far detector at distance D and angle t to the column, the voxel at u from its middle is at
+D + u cos t + u^2 sin^2 t / 2D, which needs no square root. Near detectors get a launch of their own, with `EXACT`.
 """
 
 # ruff: noqa: RUF005 (Triton has no starred expressions)
@@ -17,7 +19,7 @@ from pa_tui.recon.memory import upload
 
 THREADS, LONGEST_COLUMN = 128, 16
 FAR = 0.021  # half a column over its distance, below which the weight is a line to within 1e-3
-DELAY_ERROR = 4e-3  # samples that the parabola may miss by, at the worst voxel of the nearest column
+DELAY_ERROR = 4e-3  # samples that the parabola may miss by, at the worst voxel; its error is at most 0.2 u^3 / D^2
 
 
 def accumulate(

@@ -12,14 +12,11 @@ from pa_tui.errors import PaTuiError, ScanError
 from pa_tui.methods.pat_adn.card import Purpose
 from pa_tui.methods.pat_adn.training import dataset
 from pa_tui.methods.pat_adn.training.images import read_images
+from pa_tui.progress import ignore
 from pa_tui.simulate import Scene, write_scan
 
 STACK = np.random.default_rng(0).integers(1, 60_000, (5, 18, 20)).astype(np.uint16)
 CPU = torch.device("cpu")
-
-
-def quietly(done, total):
-    pass
 
 
 def write_hdf5(path, **arrays):
@@ -95,15 +92,15 @@ def test_images_are_held_out_in_whole_files_and_pairs_must_match(tmp_path):
         (folder / "._0.npy").touch()
         for index in range(files):
             np.save(folder / f"{index}.npy", STACK)
-    data = dataset.from_images(folders, Purpose(), False, None, quietly)
+    data = dataset.from_images(folders, Purpose(), False, None, ignore)
     assert [len(side) for side in (data.sparse, data.held_sparse, data.full, data.held_full)] == [10, 5, 4, 1]
     assert data.crop_shape(256) == (16, 20)
     with pytest.raises(PaTuiError, match="--paired needs the same file names"):
-        dataset.from_images(folders, Purpose(), True, None, quietly)
+        dataset.from_images(folders, Purpose(), True, None, ignore)
 
 
 def test_each_scan_serves_one_side_alone(full_scans, settings_with):
-    data = dataset.from_scans(full_scans, 8, settings_with(), CPU, quietly)
+    data = dataset.from_scans(full_scans, 8, settings_with(), CPU, ignore)
     assert [len(side) for side in (data.sparse, data.full, data.held_sparse, data.held_full)] == [7, 7, 2, 2]
     assert str(data.purpose) == "8 views, ring of 8 mm, hilbert filter, 0.1 mm pixels"
     streaks = [torch.stack(side).float().mean() for side in (data.sparse, data.full)]
@@ -112,11 +109,11 @@ def test_each_scan_serves_one_side_alone(full_scans, settings_with):
 
 def test_scans_that_cannot_be_trained_on_are_refused(tmp_path, full_scans, settings_with):
     with pytest.raises(PaTuiError, match="48 detectors, too few"):
-        dataset.from_scans(full_scans, 32, settings_with(), CPU, quietly)
+        dataset.from_scans(full_scans, 32, settings_with(), CPU, ignore)
     for name in ("scan0.hdf5", "scan1.hdf5"):
         shutil.copy(full_scans / name, tmp_path)
     with pytest.raises(PaTuiError, match="3 or more"):
-        dataset.from_scans(tmp_path, 8, settings_with(), CPU, quietly)
+        dataset.from_scans(tmp_path, 8, settings_with(), CPU, ignore)
     write_scan(tmp_path / "other.hdf5", Scene(phantom="discs", array="ring", detectors=48, size=32, radius_mm=12))
     with pytest.raises(PaTuiError, match=r"other\.hdf5.*another array"):
-        dataset.from_scans(tmp_path, 8, settings_with(), CPU, quietly)
+        dataset.from_scans(tmp_path, 8, settings_with(), CPU, ignore)

@@ -19,7 +19,7 @@ from pa_tui.methods.pat_adn.catalog import read_card
 from pa_tui.methods.pat_adn.checkpoint import load_checkpoint
 from pa_tui.methods.pat_adn.training import run as training_module
 from pa_tui.methods.pat_adn.training.dataset import from_scans
-from pa_tui.methods.pat_adn.training.run import Target, Training
+from pa_tui.methods.pat_adn.training.run import Output, Training
 from pa_tui.methods.pat_adn.training.validation import validate
 
 CPU = torch.device("cpu")
@@ -28,13 +28,13 @@ CPU = torch.device("cpu")
 @pytest.fixture(scope="module")
 def data(full_scans):
     settings = load_settings(None, {"signal.filter": "hilbert", "grid.spacing_mm": 0.1})
-    return from_scans(full_scans, 8, settings, CPU, lambda done, total: None)
+    return from_scans(full_scans, 8, settings, CPU, lambda fraction: None)
 
 
 @pytest.fixture
 def start(data, settings_with, tmp_path):
     def make(name="net", overwrite=False, start_from=None, **options):
-        target = Target(tmp_path / f"{name}.safetensors", overwrite=overwrite, start_from=start_from)
+        target = Output(tmp_path / f"{name}.safetensors", overwrite=overwrite, start_from=start_from)
         return Training(data, settings_with(**options), CPU, target)
 
     return make
@@ -44,7 +44,7 @@ def test_a_short_run_improves_held_out_psnr(start, data):
     run = start(steps=50, validate_every=25, width=8)
     untrained = validate(run.trainer.average.forward, data, 0, CPU)
     list(run)
-    remover, card = load_checkpoint(run.target.path)
+    remover, card = load_checkpoint(run.output.path)
     assert card.validation.psnr > max(untrained.psnr, card.validation.direct_psnr) + 1
     assert validate(remover, data, 0, CPU).psnr == pytest.approx(card.validation.psnr, abs=1e-3)
     assert card.trained_for.views == 8
@@ -72,7 +72,7 @@ def test_the_best_weights_are_kept_even_across_a_crash(start, monkeypatch):
     list(islice(start(steps=3, validate_every=1), 2))  # the state on disk is still that of step 1
     resumed = start(steps=3, validate_every=1)
     assert list(resumed) == [2, 3]
-    assert read_card(resumed.target.path).validation.psnr == 25
+    assert read_card(resumed.output.path).validation.psnr == 25
 
 
 def test_earlier_work_is_replaced_only_on_request(start, tmp_path):
@@ -80,7 +80,7 @@ def test_earlier_work_is_replaced_only_on_request(start, tmp_path):
     list(first)
     with pytest.raises(SettingsError, match="differs in: width"):
         start(width=2)
-    warm = start("warm", start_from=first.target.path)
+    warm = start("warm", start_from=first.output.path)
     assert warm.step == 0
     torch.testing.assert_close(warm.trainer.state()["networks"], first.trainer.state()["networks"])
     (tmp_path / "net.resume").unlink()
@@ -100,14 +100,14 @@ def test_a_run_that_diverges_stops_and_saves_nothing(start, tmp_path):
 def test_an_interruption_is_saved_and_curves_are_drawn(start, monkeypatch):
     monkeypatch.setattr("pa_tui.cli.train_display.REDRAW_SECONDS", 0)
     run = start(steps=9, validate_every=1)
-    advance = run.trainer.advance
+    train_step = run.trainer.train_step
 
     def interrupted(*arguments):
         if run.step == 2:
             signal.raise_signal(signal.SIGTERM)
-        return advance(*arguments)
+        return train_step(*arguments)
 
-    run.trainer.advance = interrupted
+    run.trainer.train_step = interrupted
     screen = io.StringIO()
     assert (
         train_visibly(

@@ -123,6 +123,8 @@ def _instruction(parts, operands):
         return _memory_access(parts, operands)
     if name == "mov" and len(operands) == 3:
         return _split_or_join(operands)
+    if kind == "f32x2":
+        return _both_halves(name, operands)
     values = [_read(operand, kind) for operand in operands[1:]]
     if name == "setp" and len(parts) == 3:
         return _write(target, "pred", COMPARISONS[parts[1]].format(*values))
@@ -133,10 +135,14 @@ def _instruction(parts, operands):
     if parts[1] in ("wide", "hi"):
         product = f"(__int128) {values[0]} * {values[1]} >> {kind[1:] if parts[1] == 'hi' else 0}"
         return _write(target, "u64", f"({product}) + {_word(operands[3]) if name == 'mad' else 0}")
-    if name not in EXPRESSIONS or "x2" in kind:
-        raise NotImplementedError(f"The pretend GPU does not know {'.'.join(parts)}. Add it to {__file__}.")
+    return _write(target, kind, _arithmetic(name, kind, values))
+
+
+def _arithmetic(name, kind, values):
+    if name not in EXPRESSIONS:
+        raise NotImplementedError(f"The pretend GPU does not know {name}.{kind}. Add it to {__file__}.")
     expression = EXPRESSIONS[name].format(*values)
-    return _write(target, kind, re.sub(r"\b(fma|sqrt)\(", r"\1f(", expression) if kind == "f32" else expression)
+    return re.sub(r"\b(fma|sqrt)\(", r"\1f(", expression) if kind == "f32" else expression
 
 
 def _memory_access(parts, operands):
@@ -163,6 +169,13 @@ def _split_or_join(operands):
     if operands[0].startswith("%rd"):
         return f"{first} = (uint32_t) {second} | (word) {third} << 32;"
     return f"{first} = (uint32_t) {third}; {second} = {third} >> 32;"
+
+
+def _both_halves(name, operands):
+    """From sm_100 on, one instruction can work on two floats in a 64-bit register."""
+    halves = [[f"f32({_word(each)} >> {shift})" for each in operands[1:]] for shift in (0, 32)]
+    low, high = (_arithmetic(name, "f32", values) for values in halves)
+    return f"{_word(operands[0])} = from_f32({low}) | from_f32({high}) << 32;"
 
 
 def _word(operand):

@@ -1,7 +1,7 @@
-"""The two unpaired sides that PAT-ADN learns from, and the images held out to score it."""
+"""The sparse-view and full-view images that PAT-ADN learns from, unpaired, and those held out to score it."""
 
 import hashlib
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TypeVar
@@ -19,6 +19,7 @@ from pa_tui.methods.pat_adn.card import Purpose
 from pa_tui.methods.pat_adn.inference import to_unit
 from pa_tui.methods.pat_adn.training.images import MAX_PIXELS, SMALLEST_SIDE, find_images, read_images
 from pa_tui.pipeline.batches import load_frame
+from pa_tui.progress import Tick
 from pa_tui.recon.backproject import backproject
 
 HELD_OUT_SHARE = 0.1
@@ -26,7 +27,6 @@ MAX_HELD_OUT = 64  # images
 MAX_FRAMES = 200  # of one scan, evenly spread
 FAINT = 0.05  # of a volume's peak: scaled to its own maximum, a fainter slice would be all artifact
 T = TypeVar("T")
-Advance = Callable[[int, int], None]  # files done, of how many
 
 
 @dataclass
@@ -58,7 +58,7 @@ class Dataset:
         return self
 
     def digest(self) -> str:
-        """Tells one set from another by its files, since pixels differ with the device that reconstructed them."""
+        """A hash of the files' names and shapes. Pixels are left out: they differ a little between devices."""
         return hashlib.sha256(repr((self.origins, self.purpose, self.paired)).encode()).hexdigest()
 
     def crop_shape(self, largest: int) -> tuple[int, int]:
@@ -66,8 +66,8 @@ class Dataset:
         return int(rows), int(columns)
 
 
-def from_scans(folder: Path, views: int, settings: Settings, device: torch.device, advance: Advance) -> Dataset:
-    """Each full-view scan serves one role alone: the sparse side, the full side, or validation."""
+def from_scans(folder: Path, views: int, settings: Settings, device: torch.device, tick: Tick) -> Dataset:
+    """Each scan gives sparse images, full images or validation pairs, so that no object is seen both ways."""
     if not folder.is_dir():
         raise SettingsError(f"{folder} is not a folder. Give a folder of full-view scans.")
     scans = list(find_scans(folder, settings))
@@ -92,13 +92,11 @@ def from_scans(folder: Path, views: int, settings: Settings, device: torch.devic
                 data.add(data.held_full, full, scan)
             else:
                 data.add(*((data.sparse, sparse) if rank % 2 else (data.full, full)), scan)
-        advance(rank + 1, len(scans))
+        tick((rank + 1) / len(scans))
     return data.finish(str(folder))
 
 
-def from_images(
-    folders: Sequence[Path], purpose: Purpose, paired: bool, variable: str | None, advance: Advance
-) -> Dataset:
+def from_images(folders: Sequence[Path], purpose: Purpose, paired: bool, variable: str | None, tick: Tick) -> Dataset:
     """From the sparse folder and the full one. The last tenth of each is held out, in whole files where it can be."""
     data = Dataset(purpose, paired=paired, one_scale=False)
     listings = [find_images(folder) for folder in folders]
@@ -110,7 +108,7 @@ def from_images(
             data.add(side, images[:kept], path)
             data.add(held, images[kept:], path)
             done += 1
-            advance(done, total)
+            tick(done / total)
     names = [
         [path.relative_to(folder).with_suffix("") for path in files]
         for folder, files in zip(folders, listings, strict=True)

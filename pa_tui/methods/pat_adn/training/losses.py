@@ -1,4 +1,7 @@
-"""The losses of PAT-ADN, for a batch of sparse-view images and an unrelated batch of full-view ones."""
+"""The losses of PAT-ADN, for a batch of sparse-view images and an unrelated batch of full-view ones.
+
+Zhong et al., Photoacoustics, 2024, doi:10.1016/j.pacs.2024.100613.
+"""
 
 from typing import NamedTuple
 

@@ -29,7 +29,9 @@ START_OVER = "Choose another --name, or replace it with --overwrite."
 
 
 @dataclass(frozen=True)
-class Target:
+class Output:
+    """The checkpoint that a training writes, and what it starts from."""
+
     path: Path  # of the checkpoint
     note: str = ""
     command: str = ""
@@ -51,9 +53,9 @@ def state_path(checkpoint: Path) -> Path:
 class Training:
     """Iterate over it to train. Stop between any two steps, and `save` lets the same command go on from there."""
 
-    def __init__(self, data: Dataset, settings: Settings, device: torch.device, target: Target) -> None:
-        target.check()
-        self.data, self.target, self.seed = data, target, settings.seed
+    def __init__(self, data: Dataset, settings: Settings, device: torch.device, output: Output) -> None:
+        output.check()
+        self.data, self.output, self.seed = data, output, settings.seed
         self.options = options = settings.pat_adn.training
         self.steps = options.steps or options.epochs * math.ceil(max(len(data.sparse), len(data.full)) / options.batch)
         self.shape = data.crop_shape(options.crop)
@@ -63,10 +65,10 @@ class Training:
         self.best: ValidationScores | None = None
         self._identity = options.model_dump(exclude=MAY_CHANGE) | {"seed": self.seed, "images": data.digest()}
         self._saved_at = -math.inf
-        if state_path(target.path).exists() and not target.overwrite:
+        if state_path(output.path).exists() and not output.overwrite:
             self._resume()
-        elif target.start_from:
-            self._warm_start(state_path(target.start_from))
+        elif output.start_from:
+            self._warm_start(state_path(output.start_from))
 
     @property
     def step(self) -> int:
@@ -76,7 +78,7 @@ class Training:
         while self.step < self.steps:
             sparse, full = (self._batch(images, side) for side, images in enumerate((self.data.sparse, self.data.full)))
             try:
-                losses = self.trainer.advance(sparse, full, self.steps).tolist()
+                losses = self.trainer.train_step(sparse, full, self.steps).tolist()
             except torch.OutOfMemoryError:
                 raise MethodError(
                     "The GPU ran out of memory. Lower --batch, --width or pat_adn.training.crop."
@@ -103,11 +105,11 @@ class Training:
             "scores": [scores.model_dump() for scores in self.scores],
         }
         torch.save(state, buffer := io.BytesIO())  # torch would report a full disk as an obscure RuntimeError
-        _write(state_path(self.target.path), buffer.getvalue())
+        _write(state_path(self.output.path), buffer.getvalue())
         self._saved_at = time.monotonic()
 
     def _batch(self, images: list[Tensor], side: int) -> Tensor:
-        """It follows from the seed and the step alone, so a resumed run sees what an unbroken one would."""
+        """The batch depends only on the seed and the step, so a resumed run sees what an unbroken one would."""
         (rows, columns), crops = self.shape, []
         for drawn in range(self.step * self.options.batch, (self.step + 1) * self.options.batch):
             epoch, place = divmod(drawn, len(images))
@@ -126,23 +128,23 @@ class Training:
         card = Card(
             architecture=Architecture(width=self.options.width),
             trained_for=self.data.purpose,
-            note=self.target.note,
+            note=self.output.note,
             validation=scores,
-            command=self.target.command,
+            command=self.output.command,
             training=self.options.model_dump() | {"steps": self.steps, "seed": self.seed},
         )
-        _write(self.target.path, checkpoint_bytes(self.trainer.average.remover, card))
+        _write(self.output.path, checkpoint_bytes(self.trainer.average.remover, card))
         self.best = scores
 
     def _resume(self) -> None:
-        path = state_path(self.target.path)
+        path = state_path(self.output.path)
         state = _read_state(path)
         if changed := [name for name, value in self._identity.items() if state["identity"].get(name) != value]:
             raise SettingsError(f"{path} is from a run that differs in: {', '.join(changed)}. {START_OVER}")
         self.trainer.restore(state)
         self.losses, self.scores = state["losses"].tolist(), [ValidationScores(**scores) for scores in state["scores"]]
-        if self.scores and self.target.path.exists():  # after a crash, the checkpoint may be newer than the state
-            self.best = read_card(self.target.path).validation
+        if self.scores and self.output.path.exists():  # after a crash, the checkpoint may be newer than the state
+            self.best = read_card(self.output.path).validation
         elif self.step >= self.steps:
             self._validate()
 

@@ -29,12 +29,13 @@ class Trainer:
         self.networks.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
         trained = [*self.generator.parameters(), *self.discriminators.parameters()]
         self.optimizer = torch.optim.Adam(trained, settings.learning_rate, BETAS, fused=True)
-        # Compiling fuses each norm with its activation and the next padding, which otherwise outlast the convolutions.
-        eager = device.type != "cuda" or not settings.compile
+        # Compiling fuses each norm with its activation and the next padding, which otherwise take longer than the
+        # convolutions. torch compiles nothing for cards below sm_70.
+        eager = device.type != "cuda" or not settings.compile or torch.cuda.get_device_capability(device)[0] < 7
         self._generator_pass = self._forward if eager else torch.compile(self._forward, dynamic=False)
         self._discriminator_pass = discriminator_loss if eager else torch.compile(discriminator_loss, dynamic=False)
 
-    def advance(self, sparse: Tensor, full: Tensor, steps: int) -> Tensor:
+    def train_step(self, sparse: Tensor, full: Tensor, steps: int) -> Tensor:
         """Train on two (batch, 1, y, x) batches in -1..1, as part of a run of `steps`. Returns the `LOSSES`."""
         share = min((self.step + 1) / min(WARM_UP_STEPS, steps), 1.0, 2 * (1 - self.step / steps))
         self.optimizer.param_groups[0]["lr"] = self.settings.learning_rate * share

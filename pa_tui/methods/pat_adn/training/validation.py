@@ -24,7 +24,7 @@ def validate(network: Network, data: Dataset, step: int, device: torch.device) -
     if not data.one_scale:
         direct, cleaned, full = ([to_unit(image) for image in side] for side in (direct, cleaned, full))
     if not data.paired:
-        # Doing nothing leaves the patches far apart, and erasing changes images that were already clean.
+        # The distance counts against a network that leaves streaks, and the harm against one that erases structure.
         harm = fmean(float((to_unit(clean(image)) - image).abs().mean()) for image in full)
         return ValidationScores(step=step, images=len(direct), unpaired_error=harm + _patch_distance(cleaned, full))
     return ValidationScores(
