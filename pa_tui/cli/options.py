@@ -31,8 +31,13 @@ def overrides_from(assignments: list[str] | None, out: Path | None = None, metho
 
 
 def settings_from(
-    config: Path | None, assignments: list[str] | None, out: Path | None = None, method: str | None = None
+    config: Path | None,
+    assignments: list[str] | None,
+    out: Path | None = None,
+    method: str | None = None,
+    writes_to: tuple[str, ...] = (),
 ) -> "Settings":
+    """`writes_to` lists the settings that say where the command writes."""
     from pa_tui.config import find_config, load_settings
 
-    return load_settings(find_config(config), overrides_from(assignments, out, method))
+    return load_settings(find_config(config), overrides_from(assignments, out, method), () if config else writes_to)

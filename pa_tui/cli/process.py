@@ -46,7 +46,7 @@ def process(
     overrides = overrides_from(assignments, out, method)
     if reference:
         overrides["metrics.reference"] = str(reference.absolute())
-    settings = load_settings(find_config(config), overrides)
+    settings = load_settings(find_config(config), overrides, () if config else ("output.folder",))
     folder = (settings.output.folder or Path("results")).absolute()
     settings = override(settings, {"output.folder": str(folder)})
     _check_needs(settings)

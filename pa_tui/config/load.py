@@ -5,8 +5,9 @@ every profile, so that the order needs no bookkeeping and survives a trip throug
 """
 
 import json
+import os
 import tomllib
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from pathlib import Path, PurePosixPath
 from typing import Any
 
@@ -15,6 +16,7 @@ from pydantic import ValidationError
 
 from pa_tui.config.keys import fields, flatten, known_key, tidy_value
 from pa_tui.config.settings import Settings
+from pa_tui.config.trust import distrust
 from pa_tui.errors import SettingsError
 from pa_tui.methods.registry import DEFAULT_METHOD, method_given
 
@@ -23,8 +25,12 @@ NOT_PER_SCAN = ("watch", "output", "engine", "device")
 REPLACES = {"array.shape": "array.positions", "array.positions": "array.shape"}
 
 
+def user_config() -> Path:
+    return user_config_path("pa-tui") / "config.toml"
+
+
 def find_config(explicit: Path | None = None) -> Path | None:
-    candidates = (Path("config.toml"), user_config_path("pa-tui") / "config.toml")
+    candidates = (Path("config.toml"), user_config())
     return explicit or next((path for path in candidates if path.is_file()), None)
 
 
@@ -42,10 +48,22 @@ def parse_assignments(assignments: Iterable[str]) -> dict[str, Any]:
     return overrides
 
 
-def load_settings(config: Path | None = None, overrides: Mapping[str, Any] | None = None) -> Settings:
-    """Settings from that file (None: built-in defaults), with overrides by dotted key."""
+def load_settings(
+    config: Path | None = None, overrides: Mapping[str, Any] | None = None, guarded: Collection[str] = ()
+) -> Settings:
+    """Settings from that file (None: built-in defaults), with overrides by dotted key.
+
+    For a file that was found and not named, `guarded` lists the keys that it may set only if it can be trusted.
+    """
     try:
-        tables = _merged({}, _read(config), config.absolute().parent, win=False) if config else {}
+        written, doubt = _read(config) if config else ({}, None)
+        tables = _merged({}, written, config.absolute().parent, win=False) if config else {}
+        chosen = {key for key, value in flatten(tables) if value and key in guarded}
+        if doubt and (refused := sorted(chosen - _outside_profiles(overrides or {}).keys())):
+            raise SettingsError(
+                f"it sets {refused[0]}, but {doubt}. Read it, and if it is right, name it with --config, "
+                "or make it yours and run chmod go-w on it."
+            )
         settings = _validate(tables)
     except SettingsError as error:
         raise SettingsError(f"{config}: {error}") from None
@@ -101,13 +119,14 @@ def _outside_profiles(overrides: Mapping[str, Any]) -> dict[str, Any]:
     return {known_key(key): value for key, value in flatten(overrides) if not key.lower().startswith("profiles")}
 
 
-def _read(config: Path) -> dict[str, Any]:
+def _read(config: Path) -> tuple[dict[str, Any], str | None]:
+    """Its tables, and why it cannot be trusted, if so."""
     try:
         with config.open("rb") as file:
-            data = file.read(MAX_CONFIG_BYTES + 1)
+            data, doubt = file.read(MAX_CONFIG_BYTES + 1), distrust(config, os.fstat(file.fileno()))
         if len(data) > MAX_CONFIG_BYTES:
             raise SettingsError("it is too large to be a configuration. Check --config.")
-        return tomllib.loads("\n".join(data.decode(json.detect_encoding(data), "replace").splitlines()))
+        return tomllib.loads("\n".join(data.decode(json.detect_encoding(data), "replace").splitlines())), doubt
     except OSError as error:
         raise SettingsError(f"{error.strerror}. Check the path, or write one with `pa-tui init`.") from None
     except (ValueError, RecursionError) as error:

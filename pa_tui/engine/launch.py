@@ -38,8 +38,8 @@ def start(configuration: Configuration, tied: bool = False) -> None:
     if client.status().alive:
         return
     require_folder(configuration.paths)
-    explicit = configuration.explicit and str(configuration.explicit)
-    request = json.dumps({"config": explicit, "overrides": configuration.overrides, "tied": tied}, default=str)
+    named = configuration.named and str(configuration.path)
+    request = json.dumps({"config": named, "overrides": configuration.overrides, "tied": tied}, default=str)
     began = time.time()
     with tempfile.TemporaryFile() as output:
         engine = subprocess.Popen(

@@ -10,6 +10,17 @@ from platformdirs import user_state_path
 
 from pa_tui.config import Settings
 from pa_tui.errors import SettingsError
+from pa_tui.shares import Share
+
+RESOLVE_S = 2
+
+
+def _resolved(path: Path) -> Path:
+    """As it was given, if its share hangs: `status` and the viewer must still find the engine."""
+    try:
+        return Share(RESOLVE_S).call(path.expanduser().resolve)
+    except TimeoutError:
+        return path.expanduser().absolute()
 
 
 def mount_point(folder: Path) -> str:
@@ -24,13 +35,14 @@ class Paths:
     shared: bool = False
 
     @classmethod
-    def of(cls, settings: Settings) -> Self:
+    def of(cls, settings: Settings, folder: Path | None = None) -> Self:
+        """`folder` is what watch.folder stood for earlier, which matters if that is a link that has moved on."""
         if settings.watch.folder is None:
             raise SettingsError(
                 "No folder to watch. Name one (pa-tui watch DIR), set watch.folder in config.toml, or try pa-tui demo."
             )
-        folder = settings.watch.folder.expanduser().resolve()
-        results = (settings.output.folder or Path(f"{folder}-results")).expanduser().resolve()
+        folder = folder or _resolved(settings.watch.folder)
+        results = _resolved(settings.output.folder or Path(f"{folder}-results"))
         if folder.is_relative_to(results):
             raise SettingsError(
                 f"The results folder {results} holds the watched folder {folder}. Set output.folder to another place."

@@ -133,7 +133,8 @@ def test_a_noiseless_simulation_that_falls_silent_is_not_cut_off():
 def test_a_configuration_is_taken_up_only_once_it_is_whole(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("XDG_CONFIG_HOME", str(tmp_path))
-    configuration, file = Configuration(None, {"watch.folder": "hot"}), Path("config.toml")
+    (file := Path("config.toml")).touch(0o644)
+    configuration = Configuration(None, {"watch.folder": "hot"})
 
     def settled():
         return [configuration.refresh() for _ in range(3)]
