@@ -10,14 +10,15 @@ from pathlib import Path
 from typing import NamedTuple, Self
 
 from pa_tui.config import Settings, settings_for_scan
-from pa_tui.methods.registry import METHODS
 
 TEXT_SUFFIXES = {".txt", ".csv", ".tsv", ".asc"}
 SUFFIXES = {".hdf5", ".h5", ".hdf", ".mat", ".npy", ".npz", ".dat", ".bin", ".raw", *TEXT_SUFFIXES}
-TEMPORARY = re.compile(r"^[.~]|~$|\.(tmp|temp|part|partial|filepart|crdownload|swp)(\.\w+)?$", re.IGNORECASE)
-NOT_DATA = re.compile(rf"run-\d{{3,}}-({'|'.join(METHODS)})\.h5|(readme|licen[cs]e|notes?|log)\.txt", re.IGNORECASE)
+TEMPORARY = re.compile(r"^[.~]|~$|\.(tmp|temp|part|partial|filepart|crdownload|swp)$|\.tmp\.\w+$", re.IGNORECASE)
+NOT_DATA = re.compile(r"(readme|licen[cs]e|notes?|log)\.txt", re.IGNORECASE)
+OUR_FILE = re.compile(r"run-\d{3,}-[a-z0-9-]+\.h5|runs(-\d+)?\.csv")
+EXPORT_FOLDER = re.compile(r".+_run-\d{3,}-[a-z0-9-]+")
 TIMED = re.compile(r"\D*\d\d?_\d\d?_\d\d?_\d{1,3}_(\d+)")  # data_23_59_59_900_17: name order would break at midnight
-SKIPPED_FOLDERS = {"recons", "__macosx", "$recycle.bin", "system volume information", "@eadir"}
+SYSTEM_FOLDERS = {"__macosx", "$recycle.bin", "system volume information", "@eadir"}
 
 
 def is_temporary(name: str) -> bool:
@@ -71,11 +72,20 @@ class Stamp(NamedTuple):
 
 def is_scan(path: Path, settings: Settings) -> bool:
     """A data file, or a folder that is one scan."""
-    if is_temporary(path.name):
+    if passed_over(path, settings):
         return False
+    return _is_scan_folder(path, _entries(path), settings) if path.is_dir() else True
+
+
+def passed_over(path: Path, settings: Settings) -> str | None:
+    """Why that file is no scan, or that folder is not searched, with the remedy where there is one."""
+    if is_temporary(path.name):
+        return "its name is hidden or temporary. Rename it"
     if path.is_dir():
-        return _is_scan_folder(path, _entries(path), settings)
-    return path.is_file() and _is_scan_file(path, settings, _coordinate_files(settings))
+        return _skipped_folder(path)
+    if path.is_file():
+        return _skipped_file(path, settings, _coordinate_files(settings))
+    return "it is a link that leads nowhere" if path.is_symlink() and not path.exists() else "it is not a regular file"
 
 
 def scan_path(path: Path, settings: Settings) -> Path:
@@ -103,14 +113,15 @@ def find_scans(path: Path, settings: Settings) -> Iterator[Path]:
             continue
         entries = [entry for entry in entries if not (entry.is_symlink() and is_second_name(Path(entry), root))]
         files = (Path(entry) for entry in entries if _is_file(entry))
-        yield from (file for file in files if _is_scan_file(file, settings, coordinates))
+        yield from (file for file in files if not _skipped_file(file, settings, coordinates))
         pending += [Path(entry) for entry in reversed(entries) if _is_folder(entry)]
 
 
 def is_second_name(link: Path, root: Path) -> bool:
     """Whether a link under `root`, such as `latest`, leads to something that is found there anyway, or to a loop."""
     target = Path(os.path.realpath(link))
-    return root.is_relative_to(target) or target.is_relative_to(root)
+    hidden = target.is_relative_to(root) and any(map(is_temporary, target.relative_to(root).parts))  # as in git-annex
+    return root.is_relative_to(target) or (target.is_relative_to(root) and not hidden)
 
 
 def is_ithera(folder: Path, settings: Settings, entries: list[os.DirEntry[str]] | None = None) -> bool:
@@ -121,7 +132,7 @@ def is_ithera(folder: Path, settings: Settings, entries: list[os.DirEntry[str]] 
     if not re.fullmatch(r"scan_\d+", folder.name, re.IGNORECASE):
         return False
     return bool({".msot", ".irf"} & suffixes) or (
-        ".bin" in suffixes and not settings_for_scan(settings, folder / f"{folder.name}.bin").input.dtype
+        (samples := folder / f"{folder.name}.bin").exists() and not settings_for_scan(settings, samples).input.dtype
     )
 
 
@@ -129,7 +140,7 @@ def position_files(folder: Path, settings: Settings) -> list[Path]:
     """The data files directly in a folder, in natural order, or by the counter that follows a time of day."""
     coordinates = _coordinate_files(settings)
     files = (Path(entry) for entry in _entries(folder) if _is_file(entry))
-    found = [file for file in files if _is_scan_file(file, settings, coordinates)]
+    found = [file for file in files if not _skipped_file(file, settings, coordinates)]
     counters = {int(match[1]): file for file in found if (match := TIMED.fullmatch(file.stem))}
     return [counters[counter] for counter in sorted(counters)] if len(counters) == len(found) else found
 
@@ -141,16 +152,33 @@ def _is_scan_folder(folder: Path, entries: list[os.DirEntry[str]], settings: Set
     return own.input.folder_as_scan and not any(map(_is_folder, entries)) and bool(position_files(folder, own))
 
 
-def _is_scan_file(path: Path, settings: Settings, coordinates: set[Path]) -> bool:
-    if NOT_DATA.fullmatch(path.name) or any(path.name == file.name and path.resolve() == file for file in coordinates):
-        return False
+def _skipped_file(path: Path, settings: Settings, coordinates: set[Path]) -> str | None:
+    if OUR_FILE.fullmatch(path.name):
+        return "it is named like a result or a table of pa-tui's"
+    if NOT_DATA.fullmatch(path.name):
+        return "it is named like a text for people"
+    if any(path.name == file.name and path.resolve() == file for file in coordinates):
+        return "it is the coordinates file"
     if any(fnmatchcase(path.name.lower(), pattern.lower()) for pattern in settings.input.ignore):
-        return False
+        return "its name fits input.ignore"
     suffix = path.suffix.lower()
-    return suffix in SUFFIXES or any(
+    if suffix in SUFFIXES or any(
         suffix.lstrip(".") == extension.lower().lstrip("*.")
         for extension in settings_for_scan(settings, path).input.extensions
-    )
+    ):
+        return None
+    return "its ending is not a scan's. input.extensions adds others"
+
+
+def _skipped_folder(folder: Path) -> str | None:
+    if folder.name.lower() in SYSTEM_FOLDERS:
+        return "it is a system folder"
+    if EXPORT_FOLDER.fullmatch(folder.name):
+        return "it is named like an export of pa-tui's"
+    # iThera's software keeps its images inside a scan's folder, or beside the scans of a study.
+    if folder.name == "RECONs" or (folder.name.lower() == "recons" and any(folder.parent.glob("*.msot"))):
+        return "it holds iThera's own images"
+    return None
 
 
 def _coordinate_files(settings: Settings) -> set[Path]:
@@ -176,4 +204,4 @@ def _is_file(entry: os.DirEntry[str]) -> bool:
 
 
 def _is_folder(entry: os.DirEntry[str]) -> bool:
-    return entry.name.lower() not in SKIPPED_FOLDERS and not _is_file(entry) and os.path.isdir(entry)  # noqa: PTH112
+    return not _is_file(entry) and os.path.isdir(entry) and not _skipped_folder(Path(entry))  # noqa: PTH112

@@ -1,6 +1,7 @@
 """One run, exported into a new folder."""
 
 import json
+import os
 import shutil
 from collections.abc import Iterable
 from pathlib import Path
@@ -10,7 +11,7 @@ from pa_tui.export.names import claim, description
 from pa_tui.export.pictures import write_pngs
 from pa_tui.export.volumes import write_mat, write_nifti, write_tiff
 from pa_tui.results import Result, run_files, scan_folder
-from pa_tui.results.folders import run_number
+from pa_tui.results.folders import run_number, safe_name
 
 WRITERS = {"png": write_pngs, "nifti": write_nifti, "tiff": write_tiff, "mat": write_mat}
 IMAGE_FORMATS = tuple(WRITERS)
@@ -39,8 +40,7 @@ def export_result(result: Path, folder: Path, formats: Iterable[str] = IMAGE_FOR
     if unknown := [name for name in formats if name not in WRITERS]:
         raise SettingsError(f"There is no image format {unknown[0]!r}. Choose from {', '.join(WRITERS)}.")
     run = Result(result)
-    scan = scan_folder(folder, run.source).name.rpartition("-")[0]
-    name = f"{scan}_{run.path.stem[:100]}"
+    name = f"{_scan_label(run)}_{run.path.stem[:100]}"
     partial = claim(folder / f".{name}", Path.mkdir, ".partial")
     try:
         for chosen in formats:
@@ -52,6 +52,16 @@ def export_result(result: Path, folder: Path, formats: Iterable[str] = IMAGE_FOR
         shutil.rmtree(partial, ignore_errors=True)
         raise
     return [finished / file for file in files]
+
+
+def _scan_label(run: Result) -> str:
+    """The scan's name. If another in the results folder has the same, its folder, ending and hash are added."""
+    out = run.path.absolute().parent.parent
+    stem, _, code = scan_folder(out, run.source).name.rpartition("-")
+    namesakes = [name for name in os.listdir(out) if name.rpartition("-")[0].casefold() == stem.casefold()]  # noqa: PTH208
+    if len(namesakes) < 2:
+        return stem
+    return f"{safe_name(f'{run.source.parent.name[-20:]}_{stem[:20]}{run.source.suffix}')}-{code[:6]}"
 
 
 def _write_record(run: Result, path: Path) -> None:

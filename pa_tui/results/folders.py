@@ -15,8 +15,11 @@ LOCK_SECONDS = 30
 def scan_folder(out: Path, source: Path) -> Path:
     """The hash of the scan's whole path keeps equal names in different folders apart."""
     source = source.resolve()
-    name = re.sub(r"[^\w.-]+", "_", source.stem).lstrip(".-")[:48] or "scan"
-    return out / f"{name}-{hashlib.sha256(os.fsencode(source)).hexdigest()[:10]}"
+    return out / f"{safe_name(source.stem)}-{hashlib.sha256(os.fsencode(source)).hexdigest()[:10]}"
+
+
+def safe_name(text: str) -> str:
+    return re.sub(r"[^\w.-]+", "_", text).lstrip(".-")[:48] or "scan"
 
 
 def run_name(number: int, method: str) -> str:

@@ -1,4 +1,4 @@
-from pa_tui.acquisition import find_scans, is_scan, signature
+from pa_tui.acquisition import Stamp, find_scans, is_scan
 from pa_tui.config import load_settings
 
 
@@ -25,10 +25,24 @@ def test_only_scans_are_found(tmp_path):
     assert list(find_scans(tmp_path / "study/Scan_1/Scan_1.bin", settings)) == [tmp_path / "study/Scan_1"]
 
 
-def test_a_folders_signature_follows_its_raw_files_alone(tmp_path):
+def test_a_folders_stamp_follows_its_raw_files_alone(tmp_path):
     make(tmp_path, "Scan_1.bin")
-    before = signature(tmp_path)
+    before = Stamp.of(tmp_path)
     make(tmp_path, "RECONs/ab.bin", ".lock")
-    assert signature(tmp_path) == before
+    assert Stamp.of(tmp_path) == before
     (tmp_path / "Scan_1.bin").write_text("xy")
-    assert signature(tmp_path) != before
+    assert Stamp.of(tmp_path) != before
+
+
+def test_scans_with_awkward_names_are_found(tmp_path):
+    scans = [
+        "annexed.h5",
+        "liver.part.hdf5",
+        "mouse1.temp.h5",
+        "phantom.temp.37C/s.h5",
+        "Recons/s.h5",
+        "scan_02/data.h5",
+    ]
+    make(tmp_path, *scans[1:], "scan_02/trigger.bin", ".git/annex/abc.h5")
+    (tmp_path / "annexed.h5").symlink_to(".git/annex/abc.h5")
+    assert list(find_scans(tmp_path, load_settings())) == [tmp_path / name for name in (*scans, "scan_02/trigger.bin")]

@@ -7,8 +7,8 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from pa_tui.acquisition import is_scan, is_temporary
-from pa_tui.acquisition.discovery import SKIPPED_FOLDERS, Stamp, is_second_name
+from pa_tui.acquisition import is_scan
+from pa_tui.acquisition.discovery import Stamp, is_second_name, passed_over
 from pa_tui.config import Settings
 
 
@@ -28,6 +28,7 @@ class Tree:
         self.root = root
         self.scans: dict[str, Stamp] = {}
         self.folders = {"": _Folder(root)}
+        self.passed_over: dict[str, str] = {}  # each with the reason
         self.unreadable: dict[str, str] = {}
         self.active = time.monotonic()  # stands still while a share hangs
         self._prefix = os.path.join(root, "")  # noqa: PTH118
@@ -126,32 +127,40 @@ class Tree:
         return True
 
     def _discover(self, name: str) -> None:
-        """An entry that cannot be examined is left out, so that the next listing tries it again."""
+        """An entry that cannot be examined is left out of its folder, so that the next listing tries it again."""
         parent, _, entry = name.rpartition("/")
         self.active = time.monotonic()
         try:
-            if not is_temporary(entry):
-                self._classify(name, self.folders[parent].real, entry)
-        except OSError:
+            reason = self._classify(name, self.folders[parent].real, entry)
+        except OSError as error:
+            self._unreadable(name, error)
             return
+        if name not in self.folders:
+            self.unreadable.pop(name, None)
         self.folders[parent].entries.add(entry)
+        if reason:
+            self.passed_over[name] = reason
+        else:
+            self.passed_over.pop(name, None)
 
-    def _classify(self, name: str, parent: Path, entry: str) -> None:
+    def _classify(self, name: str, parent: Path, entry: str) -> str | None:
+        """Take it in as a scan or a folder, or say why not."""
         path = self.root / name
-        found, target = path.lstat(), None
-        if stat.S_ISLNK(found.st_mode):
-            found, target = path.stat(), path.resolve()
-            if is_second_name(path, self.root) or self._is_reached_already(target):
-                return
-        is_folder = stat.S_ISDIR(found.st_mode)
-        if is_folder and (target or parent / entry) in self._skip:
-            return
+        found = path.lstat()
+        if reason := passed_over(path, self._settings):
+            return reason
+        real = path.resolve() if stat.S_ISLNK(found.st_mode) else parent / entry
+        if stat.S_ISLNK(found.st_mode) and (is_second_name(path, self.root) or self._is_reached_already(real)):
+            return "it is a link to something that is watched already"
+        if real in self._skip:
+            return "it is pa-tui's own folder"
         if is_scan(path, self._settings):
-            self.scans[name] = Stamp.of(path, found)
+            self.scans[name] = Stamp.of(path)
             self._changed(name, self.scans[name])
-        elif is_folder and entry.lower() not in SKIPPED_FOLDERS:
-            self.folders[name] = _Folder(target or parent / entry)
+        elif path.is_dir():
+            self.folders[name] = _Folder(real)
             self.list_folder(name)
+        return None
 
     def _is_reached_already(self, target: Path) -> bool:
         return target.is_dir() and any(folder.real == target for folder in self.folders.values())
@@ -169,7 +178,9 @@ class Tree:
                 self._forget(_join(name, child))
             del self.folders[name]
         self.folders[parent].entries.discard(entry)
-        self.unreadable.pop(name, None)
+        self.passed_over.pop(name, None)
+        for each in [each for each in self.unreadable if f"{each}/".startswith(f"{name}/")]:
+            del self.unreadable[each]
         if self.scans.pop(name, None):
             self._changed(name, None)
 
