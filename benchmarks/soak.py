@@ -18,10 +18,19 @@ import h5py
 import numpy as np
 
 from pa_tui.engine.model import State
+from pa_tui.geometry import arrays
 from pa_tui.pipeline.run import process
 from pa_tui.results import Result
+from pa_tui.simulate import write_ipasc
 from tests.support.engine import Harness, is_running, traces, until, write_tiny
 
+TOO_LARGE = "too_large.hdf5"
+CLOCK = """
+import pathlib, time
+real, step = time.time, pathlib.Path(__file__).with_name("step")
+time.time = lambda: real() + float(step.read_text())
+"""  # a sitecustomize.py for the engine and its workers
+TABLE_SCAN = "signal.sampling_rate_mhz = 40, grid.fov_mm = [-0.8, 0.8, -0.8, 0.8, 0, 0]"
 STALL_S = 1.0  # longer than a file takes to settle, so that the engine meets it unfinished
 Steps = Iterator[float]
 """A scan being written. It yields the seconds until its next step."""
@@ -39,6 +48,7 @@ class Scanner:
         self._ways: list[Callable[[int], Steps]] = [
             *(self.plain, self.slow, self.stalled, self.preallocated, self.in_passes, self.renamed),
             *(self.temporary_name, self.new_subfolder, self.file_by_file, self.replaced, self.written_back),
+            *(self.renamed_later, self.name_reused),
         ]
 
     def send(self, number: int, delay: float) -> None:
@@ -53,7 +63,7 @@ class Scanner:
         return not self._due
 
     def plain(self, number: int) -> Steps:
-        self._write(self._name("plain", number), self._bytes(number))
+        self.write(self._name("plain", number), self._bytes(number))
         yield 0
 
     def slow(self, number: int) -> Steps:
@@ -62,21 +72,21 @@ class Scanner:
             for start in range(0, len(data), 4096):
                 file.write(data[start : start + 4096])
                 yield 0.1
-        self._write(name, b"", "ab")
+        self.write(name, b"", "ab")
 
     def stalled(self, number: int) -> Steps:
         name, data = self._name("stalled", number), self._bytes(number)
-        self._write(name, data[:9000])
+        self.write(name, data[:9000])
         yield STALL_S
-        self._write(name, data[9000:], "ab")
+        self.write(name, data[9000:], "ab")
 
     def preallocated(self, number: int) -> Steps:
         name, buffer = self._name("bare_preallocated", number, ".npy"), io.BytesIO()
         np.save(buffer, traces(number))
         data = buffer.getvalue()
-        self._write(name, data[:9000].ljust(len(data), b"\0"))
+        self.write(name, data[:9000].ljust(len(data), b"\0"))
         yield STALL_S
-        self._write(name, data, "r+b")
+        self.write(name, data, "r+b")
 
     def in_passes(self, number: int) -> Steps:
         name = self._name("passes", number)
@@ -84,12 +94,12 @@ class Scanner:
             yield STALL_S * (index == 2)
             with h5py.File(write_tiny(self._scratch, number)) as whole, h5py.File(self.root / name, "a") as file:
                 whole.copy(part, file)
-        self._write(name, b"", "ab")
+        self.write(name, b"", "ab")
 
     def renamed(self, number: int) -> Steps:
         name = self._name("renamed", number)
         write_tiny(self._scratch, number).rename(self.root / name)
-        self._write(name, b"", "ab")
+        self.write(name, b"", "ab")
         yield 0
 
     def temporary_name(self, number: int) -> Steps:
@@ -97,12 +107,12 @@ class Scanner:
         (self.root / f"{name}.part").write_bytes(self._bytes(number))
         yield STALL_S
         (self.root / f"{name}.part").rename(self.root / name)
-        self._write(name, b"", "ab")
+        self.write(name, b"", "ab")
 
     def new_subfolder(self, number: int) -> Steps:
         name = f"day_{number}/mouse/scan.hdf5"
         self.sent[name] = "subfolder"
-        self._write(name, self._bytes(number))
+        self.write(name, self._bytes(number))
         yield 0
 
     def file_by_file(self, number: int) -> Steps:
@@ -110,22 +120,45 @@ class Scanner:
         for position, trace in enumerate(traces(number)):
             buffer = io.BytesIO()
             np.save(buffer, trace)
-            self._write(f"{name}/{position}.npy", buffer.getvalue())
+            self.write(f"{name}/{position}.npy", buffer.getvalue())
             yield 0.05
 
     def replaced(self, number: int) -> Steps:
         name = self._name("replaced", number)
-        self._write(name, self._bytes(number + 10**6))
+        self.write(name, self._bytes(number + 10**6))
         yield 2 * STALL_S
-        self._write(name, self._bytes(number))
+        self.write(name, self._bytes(number))
 
     def written_back(self, number: int) -> Steps:
         name = self._name("written_back", number)
-        self._write(name, self._bytes(number))
+        self.write(name, self._bytes(number))
         yield 2 * STALL_S
         with h5py.File(self.root / name, "a") as file:
             file["recons/image"] = np.ones((8, 8))
-        self._write(name, b"", "ab")
+        self.write(name, b"", "ab")
+
+    def renamed_later(self, number: int) -> Steps:
+        before = f"unnamed_{number}.hdf5"
+        self.write(before, self._bytes(number))
+        yield 3 * STALL_S
+        self._rename(before, self._name("named", number))
+
+    def name_reused(self, number: int) -> Steps:
+        name = self._name("reused", number)
+        self.write(name, self._bytes(number + 10**6))
+        yield 3 * STALL_S
+        self._rename(name, self._name("moved_aside", number))
+        self.write(name, self._bytes(number))
+
+    def too_large(self) -> None:
+        """Its result would take 13 TB."""
+        series = np.tile(traces(0)[:2, :64, None, None], (1, 1, 1, 100_000)).astype(np.int8)
+        write_ipasc(self._scratch, series, arrays.ring(2, 5e-3), [-0.016, 0.016] * 3)
+        self.write(TOO_LARGE, self._scratch.read_bytes())
+
+    def _rename(self, name: str, to: str) -> None:
+        (self.root / name).rename(self.root / to)
+        self.digests[to] = self.digests.pop(name)
 
     def _name(self, way: str, number: int, suffix: str = ".hdf5") -> str:
         self.sent[name := f"{way}_{number}{suffix}"] = way
@@ -134,7 +167,7 @@ class Scanner:
     def _bytes(self, seed: int) -> bytes:
         return write_tiny(self._scratch, seed).read_bytes()
 
-    def _write(self, name: str, data: bytes, mode: str = "wb") -> None:
+    def write(self, name: str, data: bytes, mode: str = "wb") -> None:
         path = self.root / name
         path.parent.mkdir(parents=True, exist_ok=True)
         with path.open(mode) as file:
@@ -146,13 +179,24 @@ class Soak:
     def __init__(self, harness: Harness, seed: int) -> None:
         self.harness, self.scanner, self.random = harness, Scanner(harness), random.Random(seed)
         self.faults: Counter[str] = Counter()
+        (clock := harness.home / "clock").mkdir()
+        (clock / "sitecustomize.py").write_text(CLOCK)
+        (clock / "step").write_text("0")
+        harness.environment["PYTHONPATH"] = str(clock)
+        self._table, self._mirrored = harness.home / "table.csv", False
+        self.edit_coordinates()
+        array = f'array = {{positions = "{self._table}", unit = "m"}}'
+        harness.configure(f'{harness.extra}\nprofiles.table = {{match = "table.npy", {array}, {TABLE_SCAN}}}')
 
     def run(self, scans: int, kills: int, outages: int, lost_stores: int) -> None:
         victims = [self.kill_worker, self.kill_engine, self.kill_viewer, self.kill_worker, self.kill_engine]
         faults = [victims[index % len(victims)] for index in range(kills)]
-        faults += [self.outage] * outages + [self.lose_store] * lost_stores
+        faults += [self.outage] * outages + [self.lose_store, self.step_clock, self.edit_coordinates] * lost_stores
         self.random.shuffle(faults)
         self.harness.start()
+        self.scanner.too_large()
+        np.save(buffer := io.BytesIO(), traces(10**7))
+        self.scanner.write("table.npy", buffer.getvalue())
         for numbers, fault in zip(np.array_split(np.arange(scans), len(faults)), faults, strict=True):
             if self.random.random() < 0.8:  # else it strikes during the recovery from the one before
                 self._meanwhile(self._has_caught_up)
@@ -189,6 +233,17 @@ class Soak:
         os.close(ours)
         os.close(theirs)
 
+    def step_clock(self) -> None:
+        """An hour forwards or back, as when a wrong clock is corrected."""
+        step = self.harness.home / "clock" / "step"
+        step.with_suffix(".new").write_text(str(float(step.read_text()) + self.random.choice([-3600, 3600])))
+        step.with_suffix(".new").replace(step)
+
+    def edit_coordinates(self) -> None:
+        self._mirrored = not self._mirrored
+        np.savetxt(self._table.with_suffix(".new"), arrays.ring(16, 5e-3) * (1, 1 - 2 * self._mirrored, 1))
+        self._table.with_suffix(".new").replace(self._table)
+
     def outage(self) -> None:
         self.scanner.root = self.harness.hot.rename(self.harness.home / "away")
         self._meanwhile(lambda: self.harness.client.status().folder_problem is not None)
@@ -198,7 +253,7 @@ class Soak:
     def lose_store(self) -> None:
         started = self.harness.client.status().started
         self.harness.client.paths.store.unlink()
-        self._meanwhile(lambda: self.harness.client.status().started > started)
+        self._meanwhile(lambda: self.harness.client.status().started not in (0, started))
 
     def verify(self) -> list[str]:
         """Judged by the files, against a run of each finished scan in this process."""
@@ -213,7 +268,15 @@ class Soak:
             elif len(made) > 1 + (way == "replaced"):
                 problems.append(f"{name}: it was processed while unfinished")
             problems += [f"{each.path} has no picture" for each in made if not each.path.with_suffix(".png").exists()]
-        if strangers := harness.scans().keys() - self.scanner.sent.keys():
+        if "TB" not in harness.scans()[TOO_LARGE].detail or harness.scans()[TOO_LARGE].state != State.FAILED:
+            problems.append(f"the scan that is too large: {harness.scans()[TOO_LARGE]}")
+        (table,), clean = (
+            harness.runs("table.npy"),
+            process(harness.hot / "table.npy", harness.settings, harness.home / "clean"),
+        )
+        if table.outdated == np.array_equal(Result(table.result).volume("ubp"), clean.volume("ubp")):
+            problems.append(f"table.npy is wrongly marked: {table}")
+        if strangers := harness.scans().keys() - self.scanner.sent.keys() - {TOO_LARGE, "table.npy"}:
             problems.append(f"taken for scans: {sorted(strangers)}")
         if leftovers := list(harness.out.glob(".*.partial")):
             problems.append(f"unfinished files: {leftovers}")

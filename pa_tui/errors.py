@@ -17,6 +17,14 @@ class IncompleteScanError(ScanError):
     """A scan is cut short or changed while it was read, so a later attempt may succeed."""
 
 
+class TooLargeError(PaTuiError):
+    """A run can never fit in this machine's memory, or on the results disk."""
+
+
+class NoRoomError(PaTuiError):
+    """A run's result would fit on the results disk, but not in the space that is free now."""
+
+
 class MethodError(PaTuiError):
     """A cleaning method cannot give a trustworthy image."""
 

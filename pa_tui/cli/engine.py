@@ -6,6 +6,7 @@ import time
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import asdict
+from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -24,6 +25,7 @@ FolderArgument = Annotated[Path | None, typer.Argument(metavar="DIR", help="The 
 AsciiOption = Annotated[bool, typer.Option("--ascii", help="Draw with ASCII characters only.")]
 
 STOP_LIMIT_S = 30
+SHOWN_PASSED_OVER = 10
 
 
 def watch(
@@ -76,7 +78,12 @@ def status(
     client = _client(folder, config, assignments, out)
     state = client.status()
     if as_json:
-        about = {"folder": str(client.folder), "healthy": not state.problems, "problems": state.problems}
+        about: dict[str, object] = {
+            "folder": str(client.folder),
+            "healthy": not state.problems,
+            "problems": state.problems,
+        }
+        about["passed_over"] = [{"name": name, "reason": reason} for name, reason in client.passed_over().items()]
         typer.echo(json.dumps(about | asdict(state) | {"log": str(client.paths.log)}))
     else:
         for name, value in _describe(client, state):
@@ -128,20 +135,33 @@ def _client(folder: Path | None, config: Path | None, assignments: list[str] | N
     try:
         return Client(_configuration(folder, config, assignments, out).paths)
     except SettingsError as error:
+        if folder and not config and not assignments:  # whatever config.toml lies about here may be someone else's
+            return _by_folder(folder)
         return _despite(error, folder)
 
 
 def _despite(error: SettingsError, folder: Path | None) -> "Client":
-    """A broken configuration must not hide the engine that has refused it too, and carries on."""
-    from pa_tui.config import load_settings
+    """A broken configuration must not hide an engine that carries on without it."""
+    if folder and (client := _by_folder(folder)).status().alive:
+        client.notice = f"The running engine keeps its own settings. Yours were refused: {error}"
+        return client
+    raise error
+
+
+def _by_folder(folder: Path) -> "Client":
+    """With the user's own configuration if that can be read, since it may say where the store is."""
+    from pa_tui.config.load import load_settings, user_config
     from pa_tui.engine.client import Client
+    from pa_tui.engine.lock import refuse_second_host
     from pa_tui.engine.paths import Paths
 
-    if folder:
-        client = Client(Paths.of(load_settings(None, {"watch.folder": str(folder)})))
-        if (state := client.status()).alive and state.config_error:
-            return client
-    raise error
+    named = {"watch.folder": str(folder)}
+    try:
+        paths = Paths.of(load_settings(user_config(), named, ("engine.store_folder",)))
+    except SettingsError:
+        paths = Paths.of(load_settings(None, named))
+    refuse_second_host(paths.lock)
+    return Client(paths)
 
 
 def _describe(client: "Client", state: "Status") -> Iterator[tuple[str, object]]:
@@ -155,6 +175,10 @@ def _describe(client: "Client", state: "Status") -> Iterator[tuple[str, object]]
         yield "scans", ", ".join(f"{count:,} {name}" for name, count in sorted(state.counts.items())) or "none yet"
         yield "config", state.config or "built-in defaults"
         yield "log", client.paths.log
+    for name, reason in islice(client.passed_over().items(), SHOWN_PASSED_OVER):
+        yield "skipped", f"{name}: {reason}."
+    if state.passed_over_count > SHOWN_PASSED_OVER:
+        yield "skipped", f"and {state.passed_over_count - SHOWN_PASSED_OVER:,} more, which --json lists"
     for worker in state.workers:
         doing = "starting" if not worker.ready else "busy" if worker.busy else "idle"
         yield "worker", f"{worker.device}, {doing}, {worker.memory / 1e9:.1f} GB, pid {worker.pid}"

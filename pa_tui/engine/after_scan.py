@@ -35,6 +35,8 @@ class AfterScan:
             self._call = None
             code, output = call.process.returncode, call.output()
             self._ended(call.run_id, f"ended with status {code}. {output}".strip() if code else None)
+        if not settings.after_scan:
+            self.problem = None
         if (run := self._store.next_after_scan()) is None:
             return
         if not settings.after_scan:

@@ -45,14 +45,18 @@ class Client:
 
     def __init__(self, paths: Paths, start: Callable[[], None] | None = None, notice: str | None = None) -> None:
         self.paths = paths
-        self.folder = paths.folder
         self.notice = notice  # to show once on attaching, such as settings that differ from the engine's
         self.demo = False  # quitting stops the engine
         self._start = start
         self._name = uuid.uuid4().hex
         self._mutex = threading.Lock()
         self._database: Queries | None = None
+        self._seen_alive: float | None = None  # when that engine started
         self._seen: tuple[str | None, int] = None, 0
+
+    @property
+    def folder(self) -> Path:
+        return self.paths.folder
 
     def changes(self) -> Changes:
         """The scans that changed since the last call, in no order. The first call gives them all."""
@@ -101,7 +105,17 @@ class Client:
         alive = lock.owner(self.paths.lock) is not None
         workers = tuple(WorkerStatus(**worker) for worker in fields.get("workers", ()) if alive)
         responding = alive and time.time() - fields.get("heartbeat", 0) < SILENT_AFTER_S
-        return Status(**fields | {"alive": alive, "responding": responding, "workers": workers})
+        lists = {name: tuple(fields.get(name, ())) for name in ("attention", "moved_to")}
+        status = Status(**fields | lists | {"alive": alive, "responding": responding, "workers": workers})
+        if status.moved_to and self._seen_alive == status.started:
+            self._follow(status.moved_to)
+            return self.status()
+        self._seen_alive = status.started if alive else None
+        return status
+
+    def passed_over(self) -> dict[str, str]:
+        """The first thousand names in the hot folder that are not taken for scans, each with the reason."""
+        return self._meta("passed_over") or {}
 
     def settings(self) -> Settings:
         """What the next scan is processed with, before its profile."""
@@ -199,6 +213,13 @@ class Client:
         if database:
             database.close()
 
+    def _follow(self, moved_to: tuple[str, ...]) -> None:
+        """Go with the engine to the folder that the watched link now leads to."""
+        with self._mutex:
+            self.close()
+            folder, results, state = map(Path, moved_to)
+            self.paths, self._seen_alive = Paths(folder, results, state, self.paths.shared), None
+
     def _checked(self, overrides: Overrides) -> dict[str, Any]:
         return checked_overrides(self.settings(), overrides)
 
@@ -226,6 +247,7 @@ class Client:
     def _open(self) -> Queries:
         if self._database is None or self._database.version != SCHEMA_VERSION or self._database.is_replaced():
             self.close()
+            lock.refuse_second_host(self.paths.lock)
             self._database = Queries(self.paths.store, timeout=2)
         return self._database
 

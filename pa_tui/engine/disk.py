@@ -5,16 +5,20 @@ import logging
 import os
 import shutil
 import time
+from contextlib import suppress
 
 from pa_tui.engine.lock import Lock, LockedError
 from pa_tui.engine.paths import Paths, mount_point
 from pa_tui.engine.store.transitions import Store
 from pa_tui.errors import EngineError
+from pa_tui.shares import Share
 
 log = logging.getLogger(__name__)
 
 LOCK = ".pa-tui.lock"
 LONGEST_BACKOFF_S = 30
+PATIENCE_S = 3.0  # the longest that the engine's loop waits for the disk; `Status.responding` allows 10
+FULL_BYTES = 2**20
 NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EROFS, errno.EFBIG)
 
 
@@ -23,6 +27,7 @@ class ResultsDisk:
         self.free: int | None = None
         self.reachable = False  # what it lists is the truth, though it may be full
         self.problem: str | None = None
+        self.share = Share(PATIENCE_S)  # every call on the results folder goes through this
         self._folder = paths.results
         self._store = store
         self._mount_key = f"mount of {paths.results.as_uri()}"
@@ -65,31 +70,37 @@ class ResultsDisk:
         self._refusal = time.monotonic() + max(wait, 2), max(wait, 2), self.problem
 
     def is_there(self) -> bool:
-        return (self._folder / LOCK).exists()
+        return self.share.call((self._folder / LOCK).exists)
 
     def close(self) -> None:
-        self._lock.release()
+        with suppress(TimeoutError):
+            self.share.call(self._lock.release)
 
     def _reach(self, wait: float = 0) -> None:
         if not self.is_there():
             self._reconciled = False
-            # Files written to a bare mount point would vanish under the disk when it returns.
-            if (mount := self._store.get(self._mount_key)) and not os.path.ismount(mount):
-                raise OSError(f"{mount} is no longer mounted")
-            self._folder.mkdir(parents=True, exist_ok=True)
-        self._lock.hold(wait)
-        self.free = shutil.disk_usage(self._folder).free
+            self.share.call(self._make, self._store.get(self._mount_key))
+        self.share.call(self._lock.hold, wait)
+        self.free = self.share.call(shutil.disk_usage, self._folder).free
         if not self.reachable:
-            self._store.set(self._mount_key, mount_point(self._folder))
+            self._store.set(self._mount_key, self.share.call(mount_point, self._folder))
         self.reachable = True
+
+    def _make(self, mount: str | None) -> None:
+        # Files written to a bare mount point would vanish under the disk when it returns.
+        if mount and not os.path.ismount(mount):
+            raise OSError(f"{mount} is no longer mounted")
+        self._folder.mkdir(parents=True, exist_ok=True)
 
     def _lack_of_room(self, min_free_gb: float) -> str | None:
         if time.monotonic() < self._refusal[0]:
             return self._refusal[2]
-        if not os.access(self._folder, os.W_OK):
+        if not self.share.call(os.access, self._folder, os.W_OK):
             return f"{self._folder} is read-only."
         if self.free is not None and self.free < min_free_gb * 1e9:
             return f"Only {self.free / 1e9:.1f} GB is free in {self._folder}, below output.min_free_gb. Make room."
+        if self.free is not None and self.free < FULL_BYTES:
+            return f"{os.strerror(errno.ENOSPC)} in {self._folder}. Make room."
         return None
 
 

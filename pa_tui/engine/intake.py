@@ -1,7 +1,6 @@
 """From what the watcher sees to scans and runs in the store."""
 
 import logging
-import time
 
 from pa_tui.acquisition.discovery import Stamp
 from pa_tui.engine.model import Priority, State
@@ -37,13 +36,13 @@ class Intake:
         self._deferred.pop(event.name, None)
         if isinstance(event, Arriving):
             self._listed.discard(event.name)
-            scan_id = self._store.add_scan(event.name, time.time())
+            scan_id = self._store.add_scan(event.name, self._store.next_arrival())
             self._arriving(scan_id, event)
         elif event.name in self._listed:
             self._listed.remove(event.name)
             self._deferred[event.name] = event
         else:
-            self._live[event.name] = event, time.time()
+            self._live[event.name] = event, self._store.next_arrival()
 
     def catch_up(self) -> bool:
         """Take in one scan, the newest first, and say whether there was one."""
@@ -61,10 +60,11 @@ class Intake:
         newest = sorted(found, key=lambda name: (found[name].modified, name), reverse=True)
         with store.transaction():
             if not store.get("listed"):
-                old = read_old_scans(self._sync.paths.results)
+                paths, call = self._sync.paths, self._sync.disk.share.call
+                old = call(read_old_scans, paths.results, paths.folder, newest)
                 if old is None:
                     old = {name: str(found[name]) for name in newest[backlog:]}
-                    write_old_scans(self._sync.paths.results, old)
+                    call(write_old_scans, paths.results, paths.folder, old)
                     self._backlog = set(newest[:backlog])
                     log.info("First watch: %d scans to process, %d only listed", len(self._backlog), len(old))
                 store.add_scans((name, old[name], found[name].written) for name in reversed(newest) if name in old)

@@ -7,20 +7,24 @@ from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import asdict
+from itertools import islice
+from pathlib import Path
 from queue import Empty, SimpleQueue
 from typing import Any
 
 from pa_tui.engine.after_scan import AfterScan
 from pa_tui.engine.configuration import Configuration
+from pa_tui.engine.disk import PATIENCE_S
 from pa_tui.engine.intake import Intake
 from pa_tui.engine.live_settings import LiveSettings
 from pa_tui.engine.model import Priority, State, Status
 from pa_tui.engine.outcomes import Outcomes
-from pa_tui.engine.reconcile import reconcile
+from pa_tui.engine.reconcile import Reconciler
 from pa_tui.engine.request_handler import RequestHandler
 from pa_tui.engine.scheduler import Scheduler
 from pa_tui.engine.store.transitions import Store
 from pa_tui.engine.sync import Sync
+from pa_tui.engine.watch.results_watcher import ResultsWatcher
 from pa_tui.engine.watch.watcher import Watcher
 from pa_tui.engine.workers.messages import (
     Advanced,
@@ -35,6 +39,7 @@ from pa_tui.engine.workers.messages import (
 )
 from pa_tui.engine.workers.pool import Pool
 from pa_tui.engine.workers.process import WorkerProcess
+from pa_tui.results.needs import NO_ROOM_YET
 
 log = logging.getLogger(__name__)
 
@@ -42,6 +47,8 @@ TICK_S = 0.04  # how soon a request is noticed
 ROUND_S = 0.5
 SLICE_S = 0.05  # of chores, between ticks
 NOTICE_S = 600
+STALLED_S = 30  # of silence from a worker at a job; a first compilation on a busy machine takes less
+MOST_PASSED_OVER = 1000
 DONE = object()
 
 
@@ -58,6 +65,7 @@ class Engine:
         self._chores: deque[Iterator[None]] = deque()
         self._reviewed = live.version
         self._counted: tuple[int, dict[str, int], int] = -1, {}, 0
+        self._without_room: list[str] = []
         self._folder_problem: str | None = None
         self._intake = Intake(store, sync)
         self._scheduler = Scheduler(store, sync, live)
@@ -66,6 +74,10 @@ class Engine:
         self._after_scan = AfterScan(store, sync.paths)
         self._pool = Pool(self._post)
         self._watcher = self._new_watcher()
+        self._results_watcher = ResultsWatcher(sync.paths.results, self._post)
+        self._passed_over: dict[str, str] | None = None
+        self._link_target = sync.paths.folder  # where watch.folder leads now
+        self._moved_to: tuple[str, ...] = ()
 
     def run(self, goes_on: Callable[[], bool], keep_lock: Callable[[], None]) -> None:
         """Returns when `goes_on` says no, when a viewer asks (`stopped`), or when another engine must take over."""
@@ -87,12 +99,15 @@ class Engine:
                     self._publish()
         finally:
             self._watcher.close()
+            self._results_watcher.close()
             self._after_scan.close()
             self._pool.close()
 
     def _begin(self) -> None:
         self._publish()
+        self._store.restart_waits()
         self._watcher.start()
+        self._results_watcher.start()
         self._pool.maintain(self._live.settings)
         interrupted = self._store.running()
         with self._store.transaction():
@@ -102,7 +117,7 @@ class Engine:
         if self._live.changed_while_down:
             self._chores.append(self._retry_failed())
 
-    def _post(self, sender: WorkerProcess | Watcher, news: object) -> None:
+    def _post(self, sender: WorkerProcess | Watcher | ResultsWatcher, news: object) -> None:
         self._news.put((sender, news))
 
     def _receive(self, wait: float) -> bool:
@@ -113,6 +128,8 @@ class Engine:
                 received = True
                 if sender is self._watcher:
                     self._intake.receive(sender, news)
+                elif sender is self._results_watcher:
+                    self._chores.append(self._reconciler().folders(news))
                 elif isinstance(sender, WorkerProcess):
                     self._receive_from_worker(sender, news)
         return received
@@ -121,7 +138,7 @@ class Engine:
         worker.receive(news)
         if isinstance(news, Exited):
             self._pool.remove(worker)
-            at_fault = not worker.blameless and self._watcher.problem is None
+            at_fault = not worker.blameless and self._watcher.problem is None and self._sync.disk.reachable
             self._outcomes.exited(worker, self._live.settings.engine.tries, at_fault)
             self._pool.maintain(self._live.settings)
         elif isinstance(news, Advanced | NewData) and (assignment := worker.assignment(news.job)):
@@ -143,13 +160,41 @@ class Engine:
         elif not self._watcher.is_alive():
             self._restart_watcher()
         if self._sync.disk.check(self._live.settings.output.min_free_gb):
-            self._chores.append(reconcile(self._store, self._sync, self._live.settings.watch.backlog))
-        self._sync.save_notes()
+            self._chores.append(self._reconciler().everything())
+        self._sync.catch_up()
+        for worker in self._pool.workers if self._sync.disk.share.hangs else ():
+            if worker.silent_s > PATIENCE_S:  # another can still show direct images
+                worker.kill("was stuck on the results disk", blameless=True)
         self._pool.maintain(self._live.settings)
+        if (passed_over := self._watcher.passed_over) != self._passed_over:
+            self._passed_over = passed_over
+            self._store.set("passed_over", dict(islice(passed_over.items(), MOST_PASSED_OVER)))
         if (problem := self._watcher.problem) != self._folder_problem:
             log.warning("%s", problem or "The hot folder is back")
             self._folder_problem = problem
-        return not self._store.is_replaced()
+        return not (self._store.is_replaced() or self._leaves_for_link())
+
+    def _leaves_for_link(self) -> bool:
+        """If the watched path is a link that has moved on, follow it once this folder's new scans are done."""
+        held = self._store.get("paused") or self._sync.disk.problem or self._watcher.problem
+        if self._link_target == self._sync.paths.folder or (self._store.urgent_count() and not held):
+            return False
+        self._configuration.follow_link()
+        paths = self._configuration.paths
+        self._moved_to = tuple(map(str, (paths.folder, paths.results, paths.state)))
+        self._publish()
+        return True
+
+    def _reconciler(self) -> Reconciler:
+        return Reconciler(self._store, self._sync, self._live.settings.watch.backlog)
+
+    def _look_outside(self) -> None:
+        """Called in the watcher's thread, since these paths may lie on a share that hangs."""
+        self._live.look_at_files()
+        if (given := self._live.settings.watch.folder) and (
+            target := Path(os.path.realpath(given.expanduser()))
+        ).is_dir():
+            self._link_target = target
 
     def _new_watcher(self) -> Watcher:
         return Watcher(
@@ -157,7 +202,7 @@ class Engine:
             self._live.settings,
             self._post,
             self._store.get("hot_mount", "/"),
-            self._live.look_at_files,
+            self._look_outside,
         )
 
     def _restart_watcher(self) -> None:
@@ -218,10 +263,23 @@ class Engine:
             yield
         self._live.save_files()
 
+    def _needing_a_person(self) -> Iterator[str]:
+        for name, cause in islice(self._watcher.unreadable.items(), 1):
+            yield f"{name} in the hot folder cannot be read: {cause}. Its scans are missed until it can."
+        yield from self._without_room
+        for worker in self._pool.workers:
+            if worker.silent_s > min(STALLED_S, self._live.settings.engine.hung_after_s / 4):
+                yield f"The worker (pid {worker.process.pid}) is silent. It is replaced after engine.hung_after_s."
+        if self._link_target != self._sync.paths.folder:
+            yield f"The watched link now leads to {self._link_target}, which is watched once the queue here is done."
+        if self._after_scan.problem:
+            yield self._after_scan.problem
+
     def _publish(self) -> None:
         store, disk = self._store, self._sync.disk
         if self._counted[0] != store.revision:
             self._counted = store.revision, store.counts(), store.queue_length()
+            self._without_room = [run.error for run in store.waiting_for(NO_ROOM_YET)[:1]]
         notice = self._notice if time.time() - self._started < NOTICE_S else None
         status = Status(
             pid=os.getpid(),
@@ -234,7 +292,10 @@ class Engine:
             folder_problem=self._watcher.problem,
             hold=disk.problem or self._pool.problem,
             config_error=self._configuration.error,
-            notice=self._after_scan.problem or self._watcher.notice or self._sync.notice or notice,
+            notice=self._sync.notice or notice,
+            attention=tuple(self._needing_a_person()),
+            passed_over_count=len(self._passed_over or ()),
+            moved_to=self._moved_to,
             free_bytes=disk.free,
             workers=tuple(worker.status for worker in self._pool.workers),
             counts=self._counted[1],

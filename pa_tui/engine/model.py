@@ -121,6 +121,9 @@ class Status:
     hold: str | None = None  # why no run can start, such as a full disk
     config_error: str | None = None  # the last edit was refused, and the settings before it still apply
     notice: str | None = None  # anything else worth a line, such as a rebuilt store
+    attention: tuple[str, ...] = ()  # anything else that needs a person
+    passed_over_count: int = 0  # see `Client.passed_over`
+    moved_to: tuple[str, ...] = ()  # the next `Paths`, once the engine leaves to follow a link
     free_bytes: int | None = None
     workers: tuple[WorkerStatus, ...] = ()
     counts: dict[str, int] = field(default_factory=dict)  # scans by state
@@ -133,4 +136,8 @@ class Status:
         if not self.responding:
             return ["The engine does not respond." if self.alive else "The engine is not running."]
         gpus = dict.fromkeys(worker.notice for worker in self.workers if worker.set_aside)
-        return [problem for problem in (self.folder_problem, self.hold, self.config_error, *gpus) if problem]
+        return [
+            problem
+            for problem in (self.folder_problem, self.hold, self.config_error, *gpus, *self.attention)
+            if problem
+        ]

@@ -11,13 +11,12 @@ from pa_tui.engine.store.transitions import Store
 from pa_tui.engine.sync import Sync
 from pa_tui.engine.workers.messages import Advanced, DiagnosticJob, Ended, NewData, Outcome, RunJob, SelfCheckJob
 from pa_tui.engine.workers.process import Assignment, WorkerProcess
-from pa_tui.errors import ResultError
 from pa_tui.progress import Stage
 from pa_tui.terminal.text import printable
 
 log = logging.getLogger(__name__)
 
-RETRY_S = 1.0
+RETRY_S, LONGEST_RETRY_S = 1.0, 60.0
 
 
 class Outcomes:
@@ -48,19 +47,16 @@ class Outcomes:
             words = f"{job.name} {news.outcome.name.lower()}: {news.result or news.cause}".strip(": ")
             log.info("%s: %s", printable(job.source), printable(words))
             store.add_log(run_id, f"{words}\n{news.log}")
-        if news.outcome == Outcome.NO_ROOM:
+        if news.outcome == Outcome.DISK_FAILED:
             self._sync.disk.refused(news.cause)
         with store.transaction():
             if news.result:
-                try:
-                    self._sync.finish(assignment.scan_id, news.result, run_id)
-                except (ResultError, OSError) as error:
-                    store.fail(run_id, f"The result was written but cannot be read back: {error}")
+                self._sync.finish(assignment.scan_id, news.result, run_id)
                 return
             self._sync.refresh(assignment.scan_id)  # the job may have brought a renamed scan's results over
             if not isinstance(job, SelfCheckJob):
                 self._ended_without_result(assignment, news)
-            elif news.outcome not in (Outcome.NO_ROOM, Outcome.SCAN_CHANGED):
+            elif news.outcome not in (Outcome.DISK_FAILED, Outcome.SCAN_CHANGED):
                 store.end_self_check(run_id)
 
     def exited(self, worker: WorkerProcess, tries: int, at_fault: bool) -> None:
@@ -115,6 +111,7 @@ class Outcomes:
         if (run := store.run(assignment.row_id)) is None:
             return
         patience = self._scheduler.patience_left(run) if run.automatic else 0
+        waited = time.monotonic() - (run.waiting_since or time.monotonic())
         match news.outcome:
             case Outcome.DONE:
                 store.set_previewed(run.id)
@@ -122,15 +119,16 @@ class Outcomes:
                 store.drop(run.id)
             case Outcome.CANCELLED:
                 store.requeue(run.id)  # does nothing unless it was retried meanwhile
-            case Outcome.NO_ROOM:
+            case Outcome.DISK_FAILED:
                 store.set_previewed(run.id)
                 store.requeue(run.id)
+            case Outcome.NO_ROOM_YET:
+                store.wait(run.id, news.cause, min(max(RETRY_S, waited), LONGEST_RETRY_S))
             case Outcome.SCAN_CHANGED:
                 store.wait(run.id, news.cause, RETRY_S, anew=True)
             case Outcome.ENDS_IN_ZEROS:
                 store.wait(run.id, news.cause, patience)
             case Outcome.INCOMPLETE if patience > 0:
-                waited = time.time() - (run.waiting_since or time.time())
                 store.wait(run.id, news.cause, min(max(RETRY_S, waited), patience))
             case Outcome.UNREADABLE if run.automatic and run.waiting_since is None:
                 store.wait(run.id, news.cause, RETRY_S)  # a share's hiccup looks just like a bad file

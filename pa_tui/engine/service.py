@@ -37,7 +37,8 @@ def serve(configuration: Configuration, echo: bool) -> None:
     for sign in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
         if signal.getsignal(sign) != signal.SIG_IGN or sign == signal.SIGTERM:  # nohup keeps its meaning
             signal.signal(sign, lambda number, _: signals.append(number))
-    _Service(configuration, signals, echo).run()
+    with closing(_Service(configuration, signals, echo)) as service:
+        service.run()
     log.info("Stopped")
 
 
@@ -50,10 +51,16 @@ class _Service:
         self._engine: Engine | None = None
         self._notice: str | None = None
 
+    def close(self) -> None:
+        self._lock.release()
+
     def run(self) -> None:
         """An error before the first engine is up goes to whoever started it. After that, nobody is there to tell."""
         while not (self._signals or (self._engine and self._engine.stopped)):
             paths = self._configuration.paths
+            if self._lock.path != paths.lock:  # the engine has followed a link
+                self._lock.release()
+                self._lock = Lock(paths.lock, paths.folder)
             try:
                 _hold(self._lock, paths)
                 _start_log(paths, self._echo)
@@ -115,6 +122,7 @@ def _discard(store: Path) -> None:
 def _hold(lock: Lock, paths: Paths) -> None:
     paths.make_file(paths.lock)
     lock.hold(wait=1)
+    lock.renew()
 
 
 def _start_log(paths: Paths, echo: bool) -> None:

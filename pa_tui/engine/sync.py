@@ -52,7 +52,8 @@ class Sync:
     def __init__(self, store: Store, paths: Paths, disk: ResultsDisk, live: LiveSettings) -> None:
         self.paths, self.disk = paths, disk
         self.notice: str | None = None
-        self._store, self._live = store, live
+        self._store, self._live, self._call = store, live, disk.share.call
+        self._unread: dict[int, tuple[int, Path]] = {}  # by run: results that were finished as the disk began to hang
 
     def source(self, scan: ScanRow) -> Path:
         return self.paths.folder / scan.name
@@ -68,10 +69,11 @@ class Sync:
             return
         with store.transaction():
             notes = self._notes(scan)
-            if changed := (shown := _shown(notes)) != scan.notes:
+            if (shown := _shown(notes)) != scan.notes:
                 store.set_notes(scan_id, shown)
             if self.disk.reachable:
-                self._take_results(scan, notes, changed, list(finishing))
+                with suppress(TimeoutError):  # all is compared again once the disk answers
+                    self._take_results(scan, notes, shown != scan.notes, list(finishing))
             for run in store.runs(scan_id):
                 if run.result and (run.superseded, run.starred) != (
                     standing := _standing(notes, run.result, run.fingerprint)
@@ -81,14 +83,26 @@ class Sync:
 
     def finish(self, scan_id: int, path: Path, run_id: int) -> None:
         if scan := self._store.scan(scan_id):
-            self._store.finish(scan_id, _columns(path, self._notes(scan)), run_id)
+            try:
+                self._store.finish(scan_id, self._call(_columns, path, self._notes(scan)), run_id)
+            except TimeoutError:
+                self._unread[run_id] = scan_id, path
+            except (ResultError, OSError) as error:
+                self._store.fail(run_id, f"The result was written but cannot be read back: {error}")
             self.refresh(scan_id)
+
+    def catch_up(self) -> None:
+        """Do what the results disk refused earlier."""
+        for run_id in list(self._unread) if self.disk.reachable else ():
+            self.finish(*self._unread.pop(run_id), run_id)
+        self._save_notes()
 
     def recover(self, runs: list[RunRow]) -> None:
         """For runs whose worker died, perhaps between renaming the result and saying so."""
         for scan_id in {run.scan_id for run in runs}:
             self.refresh(scan_id, [run for run in runs if run.scan_id == scan_id and run.state != State.DONE])
-        remove_leftovers(self.paths.results)
+        with suppress(TimeoutError):
+            self._call(remove_leftovers, self.paths.results)
 
     def review(self, scan_id: int) -> None:
         """Label the runs to come with the settings that they will take, and mark results that took others."""
@@ -123,15 +137,13 @@ class Sync:
                 if _shown(notes) != before:
                     self._edit(scan, edit)
 
-    def save_notes(self) -> None:
+    def _save_notes(self) -> None:
         self.notice = None
         for scan in self._store.scans_with_unsaved_notes():
             try:
                 if not self.disk.reachable:
                     raise OSError(self.disk.problem)
-                with edit_notes(self.folder(scan)) as notes:
-                    notes.source = notes.source or str(self.source(scan).resolve())
-                    _apply_unsaved(scan, notes)
+                self._call(_save, self.folder(scan), self.source(scan), scan)
             except (ResultError, OSError) as error:
                 self.notice = f"A note is waiting to be saved: {error}"
             else:
@@ -140,14 +152,16 @@ class Sync:
 
     def _edit(self, scan: ScanRow, edit: Edit) -> None:
         self._store.set_unsaved_notes(scan.id, [*(scan.unsaved_notes or ()), asdict(edit)])
-        self.save_notes()
+        self._save_notes()
         if self.notice:
             self.refresh(scan.id)
 
     def _notes(self, scan: ScanRow) -> Notes:
         """With the unsaved edits. The store's copy stands in for a file that cannot be read."""
         try:
-            notes = read_notes(self.folder(scan)) if self.disk.reachable else Notes.model_validate(scan.notes)
+            notes = (
+                self._call(read_notes, self.folder(scan)) if self.disk.reachable else Notes.model_validate(scan.notes)
+            )
         except (ResultError, OSError) as error:
             log.warning("%s", error)
             notes = Notes.model_validate(scan.notes)
@@ -155,13 +169,16 @@ class Sync:
         return notes
 
     def _take_results(self, scan: ScanRow, notes: Notes, notes_changed: bool, finishing: list[RunRow]) -> None:
-        store, paths = self._store, run_files(self.folder(scan))
+        store, folder = self._store, self.folder(scan)
+        paths = self._call(run_files, folder)
+        if paths and not scan.folder:
+            store.set_folder(scan.id, folder.name)
         known = {run.result: run for run in store.runs(scan.id) if run.result}
         for path in known.keys() - set(paths) if self.disk.is_there() else ():
             store.forget(known[path].id)
         for path in paths if notes_changed else [path for path in paths if path not in known]:
             try:
-                columns = _columns(path, notes)
+                columns = self._call(_columns, path, notes)
             except ResultError as error:
                 log.warning("%s", error)
                 continue
@@ -174,10 +191,16 @@ class Sync:
     def _release_moved(self, scan: ScanRow, fingerprint: str) -> None:
         """If these data had another name, their results have left that scan, and this one takes its place."""
         for other_id in set(self._store.scan_ids_with_data(fingerprint)) - {scan.id}:
-            if any(run.result and not run.result.exists() for run in self._store.runs(other_id)):
+            if any(run.result and not self._call(run.result.exists) for run in self._store.runs(other_id)):
                 self.refresh(other_id)
                 if scan.stamp:
                     self._store.set_arrival(scan.id, Stamp.parse(scan.stamp).written)
+
+
+def _save(folder: Path, source: Path, scan: ScanRow) -> None:
+    with edit_notes(folder) as notes:
+        notes.source = notes.source or str(source.resolve())
+        _apply_unsaved(scan, notes)
 
 
 def _apply_unsaved(scan: ScanRow, notes: Notes) -> None:

@@ -26,6 +26,7 @@ from pa_tui.pipeline.startup_check import load_cpu_kernel
 from pa_tui.progress import Report, Stage, ignore
 from pa_tui.results import Result
 from pa_tui.results.history import read_runs
+from pa_tui.results.needs import Needs
 from pa_tui.results.plan import CLEANING_FAILED, Plan, plan_run
 from pa_tui.results.settings import settings_digest
 from pa_tui.results.writer import RunWriter, new_run
@@ -48,11 +49,18 @@ def process(
     return make_run(plan_run(source, settings, out, overrides), report)
 
 
-def make_run(plan: Plan, report: Report = ignore, *, live_previews: bool = True) -> Result:
-    """If the cleaner fails, the direct image is saved as a run of its own. Any other failure leaves nothing."""
+def make_run(plan: Plan, report: Report = ignore, *, live_previews: bool = True, keep_free: float = 0) -> Result:
+    """If the cleaner fails, the direct image is saved as a run of its own. Any other failure leaves nothing.
+
+    The result must leave `keep_free` bytes on its disk.
+    """
+    needs = Needs.of(plan.acquisition, plan.settings)
+    needs.check_can_ever_fit(plan.folder.parent, keep_free)
+    needs.check_fits_now(plan.folder.parent, keep_free)
     reporter = Reporter(report, live_previews and report is not ignore, plan.seconds)
     try:
-        return run_on_device(plan.settings.device, partial(_attempt, plan, reporter, ()))
+        with needs.explaining_lack_of_memory():
+            return run_on_device(plan.settings.device, partial(_attempt, plan, reporter, ()))
     except (Cancelled, ScanError, OSError):
         raise
     except Exception as error:
@@ -64,7 +72,7 @@ def make_run(plan: Plan, report: Report = ignore, *, live_previews: bool = True)
 
 def fail_with_direct_image(plan: Plan, failure: Exception, reporter: Reporter) -> NoReturn:
     """Save the direct image of a run whose cleaner failed, and raise that failure."""
-    with suppress(PaTuiError, OSError, MemoryError):  # the first failure is the one to report
+    with suppress(Exception):  # the first failure is the one to report
         saved = f"The direct image is saved as {_save_direct(plan, failure, reporter).name}."
         if isinstance(failure, PaTuiError):
             failure.args = (f"{failure} {saved}",)
@@ -75,9 +83,10 @@ def fail_with_direct_image(plan: Plan, failure: Exception, reporter: Reporter) -
 
 def preview(acquisition: Acquisition, settings: Settings, report: Report) -> None:
     """Report the first direct image, and write nothing."""
-    direct, shot = override(settings, {"method": "ubp"}), read_shot(acquisition, 0, 0)
-    reporter = Reporter(report)
-    run_on_device(settings.device, lambda device: Imager(acquisition, direct, device.torch, reporter).images(shot))
+    direct, reporter = override(settings, {"method": "ubp"}), Reporter(report)
+    with Needs.of(acquisition, direct).explaining_lack_of_memory():
+        shot = read_shot(acquisition, 0, 0)
+        run_on_device(settings.device, lambda device: Imager(acquisition, direct, device.torch, reporter).images(shot))
 
 
 def _save_direct(plan: Plan, failure: Exception, reporter: Reporter) -> Path:

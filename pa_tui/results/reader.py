@@ -73,6 +73,12 @@ class ResultFile:
         """(z, y, x)."""
         return self._read(kind, (frame, wavelength))
 
+    def direct_images(self) -> Iterator[np.ndarray]:
+        """Each (z, y, x), frame by frame and then by wavelength, with the file opened once."""
+        with self._open() as file:
+            direct = file["ubp"]
+            yield from (direct[place] for place in np.ndindex(direct.shape[:2]))
+
     def _codes_of(self, texts: list[str]) -> list[str]:
         """Results from before flags had codes began each doubt about a checkpoint with its name."""
         name = self.stored_metrics.get("checkpoint")
@@ -96,7 +102,8 @@ class ResultFile:
     @contextmanager
     def _open(self) -> Iterator[h5py.File]:
         try:
-            with h5py.File(self.path, "r", locking=False) as file:
+            # Through a Python file, since h5py's own reads stop every thread while a share hangs.
+            with self.path.open("rb", buffering=0) as raw, h5py.File(raw, "r") as file:
                 yield file
         except (OSError, KeyError, json.JSONDecodeError) as error:
             cause = os.strerror(error.errno) if isinstance(error, OSError) and error.errno else error

@@ -1,10 +1,8 @@
 """Writing a run's file: image by image under a temporary name, then sealed and numbered."""
 
-import errno
 import io
 import json
 import os
-import shutil
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
@@ -211,17 +209,8 @@ class RunWriter:
     def _dataset(self, name: str, shape: tuple[int, ...]) -> h5py.Dataset:
         if name not in self._datasets:
             shape = (*self._leading, *shape)
-            self._reserve(4 * int(np.prod(shape)))
             self._datasets[name] = self._file.create_dataset(name, shape, np.float32, fill_time="never")
         return self._datasets[name]
-
-    def _reserve(self, size: int) -> None:
-        """Refuse a full disk now, and not after the last of 2,000 frames."""
-        if shutil.disk_usage(self._partial.parent).free < size + (1 << 20):
-            cause = (
-                f"{os.strerror(errno.ENOSPC)} for a result of {size / 1e6:.0f} MB. Free some, or choose another --out"
-            )
-            raise OSError(errno.ENOSPC, cause, str(self._partial.parent))
 
 
 @contextmanager

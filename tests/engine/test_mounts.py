@@ -39,7 +39,7 @@ def test_a_run_under_way_writes_nothing_where_the_results_disk_was(tmp_path):
     )
     with pytest.raises(OSError) as raised:
         jobs.do(job, "cpu", ignore, print)
-    assert jobs.explain(job, raised.value).outcome == Outcome.NO_ROOM
+    assert jobs.explain(job, raised.value).outcome == Outcome.DISK_FAILED
     assert not job.out.exists()
 
 

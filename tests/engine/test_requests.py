@@ -49,6 +49,7 @@ def test_a_new_scan_is_shown_while_a_run_trains_which_can_then_be_cancelled(harn
     worker = harness.worker()
     harness.client.reprocess([scan.id], ENDLESS)
     run = training(harness, scan)
+    harness.client.move_to_front(scan.id)
     before = harness.client.losses(run.id)["total"]
 
     write_tiny(harness.hot / "urgent.hdf5", 2)
@@ -179,7 +180,7 @@ def test_the_command_after_a_scan_gets_its_arguments_untouched(harness, configur
     command = [sys.executable, "-c", script, str(tmp_path / "seen"), "{source}", "{result}", "is {status}", "$HOME"]
     configure(f"engine.after_scan = {json.dumps(command)}")
     source = write_tiny(harness.hot / "a b; {status} $(true).hdf5", 7)
-    until(lambda: "no luck" in (harness.client.status().notice or ""))
+    until(lambda: any("no luck" in problem for problem in harness.client.status().problems))
     result = harness.files(source.name)[0]
     assert json.loads((tmp_path / "seen").read_text()) == [str(source), str(result), "is done", "$HOME"]
 
@@ -209,6 +210,7 @@ def test_data_replaced_at_the_same_size_and_date_are_noticed_during_a_long_run(h
     harness.reaches(path.name, State.DONE)
     harness.client.reprocess([scan.id], ENDLESS)
     training(harness, scan)
+    harness.client.move_to_front(scan.id)
     before = path.stat()
     os.utime(write_tiny(tmp := path.with_suffix(".tmp"), 12), ns=(before.st_atime_ns, before.st_mtime_ns))
     tmp.replace(path)

@@ -20,9 +20,6 @@ from pa_tui.results import edit_notes
 from tests.support.engine import Harness, is_running, process_stat, until, write_tiny
 from tests.support.tmux import Tmux
 
-# Root may write anywhere, so it gives up that power for the engine.
-UNPRIVILEGED = ["setpriv", "--bounding-set=-dac_override"] if os.geteuid() == 0 else []
-
 
 def call(command):
     return subprocess.run(command, capture_output=True, text=True, timeout=90, stdin=subprocess.DEVNULL)
@@ -60,10 +57,10 @@ def test_first_watch_of_old_scans_with_results_inside_it_and_two_workers(tmp_pat
 
 
 def test_a_read_only_results_folder_holds_the_queue_which_moves_on_to_another(tmp_path, brisk):
-    if UNPRIVILEGED and not (shutil.which("setpriv") and call([*UNPRIVILEGED, "true"]).returncode == 0):
+    if Harness.UNPRIVILEGED and not (shutil.which("setpriv") and call([*Harness.UNPRIVILEGED, "true"]).returncode == 0):
         pytest.skip("nothing is read-only to root")
     with Harness(tmp_path, brisk) as harness:
-        harness.start(UNPRIVILEGED).out.chmod(0o555)
+        harness.start(Harness.UNPRIVILEGED).out.chmod(0o555)
         assert "read-only" in until(lambda: harness.client.status().hold)
         for seed in range(3):
             harness.reaches(write_tiny(harness.hot / f"held_{seed}.hdf5", seed).name, State.QUEUED)

@@ -77,6 +77,9 @@ def is_running(pid: int) -> bool:
 
 
 class Harness:
+    # A prefix for `start`. Root may read and write anywhere, so it gives up that power.
+    UNPRIVILEGED = ("setpriv", "--bounding-set=-dac_override,-dac_read_search") if os.geteuid() == 0 else ()
+
     def __init__(self, home: Path, extra: str = "", environment: Mapping[str, str] | None = None) -> None:
         self.home, self.hot, self.config = home, home / "hot", home / "config.toml"
         self.environment = {**os.environ, **(environment or {})}
@@ -99,6 +102,7 @@ class Harness:
         return load_settings(self.config)
 
     def configure(self, extra: str) -> None:
+        self.extra = extra
         room = "" if "min_free_gb" in extra else "output.min_free_gb = 0.01\n"
         self.config.write_text(CONFIG.format(extra=room + extra))
 

@@ -11,7 +11,7 @@ from pa_tui.engine.intake import Intake
 from pa_tui.engine.live_settings import LiveSettings
 from pa_tui.engine.outcomes import Outcomes
 from pa_tui.engine.paths import Paths
-from pa_tui.engine.reconcile import reconcile
+from pa_tui.engine.reconcile import Reconciler
 from pa_tui.engine.request_handler import RequestHandler
 from pa_tui.engine.scheduler import Scheduler
 from pa_tui.engine.store.transitions import ResultColumns, Store
@@ -47,7 +47,7 @@ class InlineEngine:
         self.disk.check(0)
         self._seen = self._stamps()
         self._receive(Listing(self._seen, "/"))
-        list(reconcile(self.store, self.sync, self.settings.watch.backlog))
+        list(Reconciler(self.store, self.sync, self.settings.watch.backlog).everything())
         return self
 
     def __exit__(self, *_):
@@ -73,9 +73,10 @@ class InlineEngine:
         for scan_id in self.store.scan_ids(with_runs=True):
             self.sync.review(scan_id)
 
-    def work(self):
-        """Look, and then do every job that there is."""
+    def work(self, patient=True):
+        """Look, and then do every job that there is. If `patient`, that includes those that are to wait first."""
         self.look()
+        self.store.release_waiting(float("inf"))
         given = self.workers[0].assignments
         while self.scheduler.dispatch(self.workers, True, True) or given:
             assignment = given.pop()
@@ -84,7 +85,7 @@ class InlineEngine:
             except Exception as error:
                 ended = jobs.explain(assignment.job, error)
             self._outcomes.ended(assignment, ended)
-            self.store.release_waiting(float("inf"))
+            self.store.release_waiting(float("inf") if patient else 0)
 
     def scans(self):
         return {scan.name: scan for scan in self.store.changed_scans(0)[0]}

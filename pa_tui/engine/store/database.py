@@ -121,6 +121,7 @@ MIGRATIONS = (
     ALTER TABLE runs RENAME COLUMN glanced TO previewed;
     ALTER TABLE runs ADD COLUMN starred INTEGER NOT NULL DEFAULT 0;
     ALTER TABLE runs ADD COLUMN turn INTEGER NOT NULL DEFAULT 0;
+    CREATE INDEX scans_by_folder ON scans (folder);
     CREATE INDEX runs_by_data ON runs (fingerprint)
     """,
 )

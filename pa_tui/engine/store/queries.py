@@ -23,6 +23,9 @@ class Queries(Database):
     def scan_named(self, name: str) -> ScanRow | None:
         return next(iter(self._scans("WHERE name = ?", os.fsencode(name))), None)
 
+    def scan_with_folder(self, folder: str) -> ScanRow | None:
+        return next(iter(self._scans("WHERE folder = ? ORDER BY missing", os.fsencode(folder))), None)
+
     def newest_scans(self, count: int = -1) -> list[ScanRow]:
         """Those in the list; all of them by default."""
         return self._scans("WHERE listed ORDER BY arrived DESC LIMIT ?", count)
@@ -77,6 +80,15 @@ class Queries(Database):
     def queue_length(self) -> int:
         shown = "runs.state IN ('queued', 'waiting') AND NOT hidden AND NOT missing"
         return self.value(f"SELECT count(*) FROM runs JOIN scans ON scans.id = scan_id WHERE {shown}")
+
+    def urgent_count(self) -> int:
+        """Runs of new scans, and runs that were asked for, that are at work or could start."""
+        at_work = "runs.state IN ('queued', 'running') AND priority <= ?"
+        return self.value(f"SELECT count(*) FROM runs {READABLE} AND {at_work}", Priority.NEW)
+
+    def waiting_for(self, cause: str) -> list[RunRow]:
+        """The runs to come whose last try ended with that in its message."""
+        return self._runs(f"{READABLE} AND runs.state IN ('waiting', 'queued') AND instr(error, ?)", cause)
 
     def hidden_count(self, priority: Priority) -> int:
         return self.value(

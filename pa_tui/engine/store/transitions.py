@@ -50,11 +50,17 @@ class Store(Queries):
         try:
             self.migrate()
             self.revision: int = self.value("SELECT max(revision) FROM scans") or 0
+            self._last_arrival: float = self.value("SELECT max(arrived) FROM scans") or 0
         except BaseException:
             self.close()
             raise
 
     # What the watcher sees
+
+    def next_arrival(self) -> float:
+        """The time now; but later than every scan so far, even if the clock has stepped back."""
+        self._last_arrival = max(time.time(), self._last_arrival + 1e-3)
+        return self._last_arrival
 
     def add_scans(self, scans: Iterable[tuple[str, str | None, float]]) -> None:
         """Each is (name, stamp, arrival). With a stamp it is old and only listed; without, it is still arriving."""
@@ -77,6 +83,9 @@ class Store(Queries):
 
     def scan_gone(self, scan_id: int) -> None:
         self._edit_scan(scan_id, missing=True, arriving=None)
+
+    def set_folder(self, scan_id: int, folder: str) -> None:
+        self._update("scans", scan_id, {"folder": folder})
 
     def set_arrival(self, scan_id: int, when: float) -> None:
         self._edit_scan(scan_id, arrived=when)
@@ -121,7 +130,7 @@ class Store(Queries):
         with self.transaction():
             if (run := self.run(run_id)) and run.hidden:
                 self._edit_run(run_id, AT_WORK, hidden=False, priority=min(run.priority, Priority.NEW))
-                self.set_arrival(run.scan_id, time.time())
+                self.set_arrival(run.scan_id, self.next_arrival())
 
     def advance(self, run_id: int, stage: str, fraction: float, seconds_left: float | None) -> None:
         self._edit_run(run_id, [State.RUNNING], error="", stage=stage, fraction=fraction, seconds_left=seconds_left)
@@ -167,9 +176,16 @@ class Store(Queries):
 
     def wait(self, run_id: int, cause: str, seconds: float, anew: bool = False) -> None:
         """`anew` forgets how long it has waited already."""
-        now = time.time()
+        now = time.monotonic()
         since = None if anew else self.value("SELECT waiting_since FROM runs WHERE id = ?", run_id) or now
         self._end(run_id, State.WAITING, error=cause, hidden=False, waiting_since=since, not_before=now + seconds)
+
+    def restart_waits(self) -> None:
+        """Waits are timed by a clock that never steps, but that starts again with the machine."""
+        self.execute(
+            "UPDATE runs SET not_before = 0, waiting_since = min(waiting_since, ?) WHERE state != 'done'",
+            time.monotonic(),
+        )
 
     def release_waiting(self, now: float) -> None:
         for run_id in self._column("SELECT id FROM runs WHERE state = 'waiting' AND not_before <= ?", now):
@@ -178,8 +194,8 @@ class Store(Queries):
     def fail(self, run_id: int, cause: str) -> None:
         self._end(run_id, State.FAILED, error=cause, hidden=False, hook_due=True)
 
-    def cancel(self, run_id: int) -> None:
-        self._end(run_id, State.CANCELLED, error="", hidden=False)
+    def cancel(self, run_id: int, cause: str = "") -> None:
+        self._end(run_id, State.CANCELLED, error=cause, hidden=False)
 
     def retry(self, run_id: int, priority: Priority, waited: bool = False) -> None:
         """A waiting run keeps the time that it has waited, and with `waited` so does a failed one."""
@@ -293,7 +309,7 @@ class Store(Queries):
                 None,
                 self.value("SELECT stamp FROM scans WHERE id = ?", run.scan_id),
             ):
-                self.take_in(run.scan_id, min(run.priority, Priority.NEW), time.time())
+                self.take_in(run.scan_id, min(run.priority, Priority.NEW), self.next_arrival())
 
     @contextmanager
     def _changing(self, scan_id: int) -> Iterator[None]:

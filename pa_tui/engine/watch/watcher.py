@@ -94,9 +94,15 @@ class Watcher(threading.Thread):
         return f"{self._paths.folder} does not answer." if time.monotonic() - active > HUNG_AFTER_S else self._problem
 
     @property
-    def notice(self) -> str | None:
-        unreadable = dict(tree.unreadable) if (tree := self._tree) else {}
-        return next((f"The subfolder {name} cannot be read: {cause}." for name, cause in unreadable.items()), None)
+    def unreadable(self) -> dict[str, str]:
+        """The files and subfolders that cannot be looked at, each with the cause."""
+        return dict(tree.unreadable) if (tree := self._tree) else {}
+
+    @property
+    def passed_over(self) -> dict[str, str]:
+        """Everything in the hot folder that is not taken for a scan or searched for scans, each with the reason."""
+        unreadable = {name: f"it cannot be read: {cause}" for name, cause in self.unreadable.items()}
+        return unreadable | (dict(tree.passed_over) if (tree := self._tree) else {})
 
     def await_settling(self, names: Iterable[str]) -> None:
         """Have each reported as `Settled` or `Gone`, even if it has not changed."""
@@ -114,8 +120,8 @@ class Watcher(threading.Thread):
             try:
                 if time.monotonic() >= next_poll:
                     next_poll = time.monotonic() + self.settings.watch.poll_s
-                    self._poll()
                     self._on_poll()
+                    self._poll()
                 if self._tree:
                     self._follow_up(self._tree)
             except OSError as error:

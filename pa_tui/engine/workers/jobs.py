@@ -22,13 +22,15 @@ from pa_tui.engine.workers.messages import (
     RunJob,
     SelfCheckJob,
 )
-from pa_tui.errors import Cancelled, IncompleteScanError, MethodError, PaTuiError, ScanError
+from pa_tui.errors import Cancelled, IncompleteScanError, MethodError, NoRoomError, PaTuiError, ResultError, ScanError
 from pa_tui.pipeline.diagnostics import run_diagnostic
 from pa_tui.pipeline.reporter import Reporter
 from pa_tui.pipeline.run import fail_with_direct_image, make_run, preview
 from pa_tui.pipeline.self_check import self_check
 from pa_tui.progress import Progress, Report, Stage
-from pa_tui.results import scan_folder
+from pa_tui.results import resolve_settings, scan_folder
+from pa_tui.results.growth import absorb_shorter_run
+from pa_tui.results.needs import Needs
 from pa_tui.results.plan import expected_settings, plan_run
 
 _usual_tails: deque[tuple[int, int]] = deque(maxlen=8)
@@ -41,7 +43,7 @@ def do(job: Job, device: str, report: Report, send: Callable[[News], None]) -> E
         self_check(job.result, _guarded(job, report), device)
         return Ended(job.number, Outcome.DONE)
     if isinstance(job, DiagnosticJob):
-        settings = expected_settings(job.source, settings, job.out, job.overrides)
+        settings = _expected(job, settings)
         arrays = run_diagnostic(job.diagnostic, job.source, settings, job.arguments, report)
         return Ended(job.number, Outcome.DONE, arrays=pack(arrays))
     assert isinstance(job, ImageJob)
@@ -64,8 +66,11 @@ def _image(job: ImageJob, settings: Settings, report: Report, send: Callable[[Ne
             return Ended(job.number, Outcome.UNCHANGED)
         send(NewData(job.number))
 
-    settings = plan.settings if plan else expected_settings(job.source, settings, job.out, job.overrides)
+    settings = plan.settings if plan else _expected(job, settings)
     acquisition = plan.acquisition if plan else open_scan(job.source, settings)
+    keep_free = job.settings.output.min_free_gb * 1e9
+    if job.notes is None:  # so that a scan which is too large fails at its preview, without waiting for its turn
+        Needs.of(acquisition, settings).check_can_ever_fit(job.out, keep_free)
     tail = blank_tail(acquisition)
     if tail and job.accept_zeros and job.stamp:
         _usual_tails.append(tail)
@@ -73,11 +78,21 @@ def _image(job: ImageJob, settings: Settings, report: Report, send: Callable[[Ne
     if plan and isinstance(job, RunJob) and not wait:
         if job.cleaner_failure:
             fail_with_direct_image(plan, MethodError(job.cleaner_failure), Reporter(_guarded(job, report)))
-        return Ended(job.number, Outcome.DONE, result=make_run(plan, _guarded(job, report)).path)
+        result = make_run(plan, _guarded(job, report), keep_free=keep_free)
+        if job.stamp:
+            with suppress(ResultError, OSError):  # the new result stands without that
+                absorb_shorter_run(result)
+        return Ended(job.number, Outcome.DONE, result=result.path)
     preview(acquisition, settings, report)
     if wait:
         return Ended(job.number, Outcome.ENDS_IN_ZEROS, "ends in zeros: waiting in case it is still being written")
     return Ended(job.number, Outcome.DONE)
+
+
+def _expected(job: Job, settings: Settings) -> Settings:
+    if job.notes is None:
+        return expected_settings(job.source, settings, job.out, job.overrides)
+    return resolve_settings(settings, job.source, job.notes, job.overrides)
 
 
 def explain(job: Job, error: Exception) -> Ended:
@@ -89,14 +104,13 @@ def explain(job: Job, error: Exception) -> Ended:
         outcome = Outcome.INCOMPLETE if isinstance(error, IncompleteScanError) else Outcome.UNREADABLE
         return Ended(job.number, outcome, str(error))
     if isinstance(error, PaTuiError):
-        return Ended(job.number, Outcome.FAILED, str(error))
+        return Ended(job.number, Outcome.NO_ROOM_YET if isinstance(error, NoRoomError) else Outcome.FAILED, str(error))
     log = "".join(traceback.format_exception(error))
     if refusal := lack_of_room_in(str(error)):
-        return Ended(job.number, Outcome.NO_ROOM, refusal, log)
+        return Ended(job.number, Outcome.DISK_FAILED, refusal, log)
     if isinstance(error, OSError) and str(job.out) in str(error) and not _is_only_this_scans(error, job):
-        return Ended(job.number, Outcome.NO_ROOM, str(error), log)
-    cause = "out of memory. Choose a coarser grid" if isinstance(error, MemoryError) else f"unexpected {error!r}"
-    return Ended(job.number, Outcome.FAILED, f"{job.source.name}: {cause}. See the log.", log)
+        return Ended(job.number, Outcome.DISK_FAILED, str(error), log)
+    return Ended(job.number, Outcome.FAILED, f"{job.source.name}: unexpected {error!r}. See the log.", log)
 
 
 def _guarded(job: Job, report: Report) -> Report:

@@ -20,7 +20,8 @@ from pa_tui.engine.lifetime import end_with_parent, leave_deleted_folder
 
 if __name__ == "__main__":
     end_with_parent(signal.SIGKILL)  # before the slow imports
-    os.nice(10)  # training fills every core, and the operator's keys come first; threads started later inherit it
+    # The operator's keys then preempt training, which still gets a fair share of a busy machine. Threads inherit it.
+    os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
 
 import numpy as np
 import torch

@@ -7,6 +7,7 @@ from typing import Any, ClassVar
 
 from pa_tui.config import Settings
 from pa_tui.gpu import GpuHealth
+from pa_tui.results import Notes
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -19,6 +20,7 @@ class Job:
     settings: Settings
     out: Path
     overrides: dict[str, Any]
+    notes: Notes | None = None  # the store's copy, if the results folder must not be touched
     # What became of the workers that had this job before:
     gpu_failure: str | None = None  # one was lost on a GPU, so the CPU does it
     cleaner_failure: str | None = None  # all were lost in the cleaner, so only the direct image is saved
@@ -104,7 +106,8 @@ class Outcome(Enum):
     SCAN_CHANGED = auto()  # the scan changed or vanished meanwhile
     INCOMPLETE = auto()
     ENDS_IN_ZEROS = auto()
-    NO_ROOM = auto()  # the results disk is at fault
+    DISK_FAILED = auto()  # the results disk is at fault
+    NO_ROOM_YET = auto()  # for this result, though smaller ones may fit
     UNREADABLE = auto()
     FAILED = auto()
 

@@ -39,6 +39,7 @@ class Assignment:
     shown: bool = False  # its direct image is on screen
     interrupted: bool = False
     cancelled: float | None = None
+    given: float = field(default_factory=time.monotonic)
 
 
 @dataclass
@@ -147,6 +148,11 @@ class WorkerProcess:
             self._memory = news.memory
             if (assignment := self.assignment(news.job)) is not self.current:
                 self.current, self._current_since = assignment, self._last_message
+
+    @property
+    def silent_s(self) -> float:
+        """For how long it has said nothing about the work that it was given."""
+        return time.monotonic() - self._last_message if self.assignments else 0
 
     def kill_if_stuck(self) -> None:
         now = time.monotonic()
