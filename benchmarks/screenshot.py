@@ -49,7 +49,7 @@ def main() -> None:
     with Tmux([sys.executable, "-m", "pa_tui", "demo"], 160, 48) as terminal:
         terminal.wait_for("done 4", seconds=600)
         terminal.press("Down")
-        terminal.wait_for("Runs of vessels_bowl", "of the detectors against all", "consistency", seconds=600)
+        terminal.wait_for("Runs of vessels_bowl", "Self-check", "consistency", seconds=600)
         capture = terminal.screen(styled=True)
         terminal.press("q")
     picture(capture).save(Path(__file__).parents[1] / "docs" / "screenshot.png", optimize=True)

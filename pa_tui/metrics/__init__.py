@@ -16,7 +16,7 @@ class VerdictFigures(TypedDict):
     streaks: float  # of the direct image's energy
     visibility: float  # the streaks' energy over the structure's, at the median voxel
     gain_db: float  # the estimated fall in the error against a dense array's image
-    explained: float  # of the measured detail above the alias frequency, still in the cleaned image
+    explained: float  # of the traces above the alias frequency, as far as the cleaned image accounts for them
     beyond_smoothing: float  # of the streaks, replaced in a way that no blur could
     invented: float  # energy added beyond what the array can have missed, over that of the streaks
     altered: float  # the change in what the array sampled properly
@@ -43,3 +43,10 @@ class Metrics(TypedDict, total=False):
     checkpoint: str
     checkpoint_path: str
     trained_for: str
+
+
+SELF_CHECK = "self-check: "  # how `reference` starts when PSNR and SSIM are of a thinned array's images
+
+
+def is_self_check(metrics: Metrics) -> bool:
+    return metrics.get("reference", "").startswith(SELF_CHECK)

@@ -74,13 +74,13 @@ def _decide(figures: VerdictFigures) -> tuple[str, str]:
         (figures["altered"] > MOST_ALTERED, "worse", f"alters well-sampled structure by {figures['altered']:.0%}"),
         (streaks * (left - 1) > MOST_HARM, "worse", "changes more than the streaks account for"),
         (dense, "same", "the direct image has few streaks to remove"),
-        (explained < ERASED, "worse", f"erases {1 - explained:.0%} of the measured detail"),
-        (explained < LEAST_EXPLAINED, "same", f"fewer streaks, but {1 - explained:.0%} of the measured detail is lost"),
+        (explained < ERASED, "worse", f"erases detail: fits only {explained:.0%} of the traces"),
+        (explained < LEAST_EXPLAINED, "same", f"fewer streaks, but it fits only {explained:.0%} of the traces"),
         (gain_db < LEAST_GAIN_DB, "same", "removes few of the streaks"),
         (figures["invented"] > MOST_INVENTED, "same", "fewer streaks, but it adds what the traces do not show"),
         (figures["beyond_smoothing"] < LEAST_BEYOND_SMOOTHING, "same", "does no more than smoothing would"),
     )
-    better = "better", f"about {1 - left:.0%} less streak energy; {explained:.0%} of the measured detail kept"
+    better = "better", f"about {1 - left:.0%} less streak energy; fits {explained:.0%} of the traces"
     return next(((verdict, reason) for applies, verdict, reason in rules if applies), better)
 
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from pa_tui.acquisition import fingerprint, open_scan
 from pa_tui.config import Settings, override
-from pa_tui.metrics import Metrics
+from pa_tui.metrics import SELF_CHECK, Metrics
 from pa_tui.pipeline import imaging
 from pa_tui.pipeline.batches import load_frame
 from pa_tui.pipeline.device import Device, run_on_device
@@ -61,7 +61,7 @@ def _score(run: Result, settings: Settings, reporter: Reporter, device: Device) 
         batch = imaging.reconstruct(traces[:1, kept], layout.select(kept), acquisition.filter, cleaner, reporter.tick)
 
     with reporter.stage(Stage.SELF_CHECK, 1):
-        label = f"self-check: 1/{stride} of the detectors against all"
+        label = f"{SELF_CHECK}1/{stride} of the detectors against all"
         images = {"ubp": batch.direct[0]}
         if cleaner:
             _, cleaned = imaging.clean(batch, cleaner, reporter.tick)

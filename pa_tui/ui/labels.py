@@ -11,6 +11,7 @@ from rich.text import Text
 from pa_tui.config import parse_assignments
 from pa_tui.engine.model import RunSummary, State, Status
 from pa_tui.methods.registry import METHODS, SUBSET_METHODS
+from pa_tui.metrics.contrast import MOST_CNR
 from pa_tui.results.folders import run_number
 from pa_tui.terminal.text import printable
 from pa_tui.ui.state.differences import SPEED
@@ -26,13 +27,15 @@ STAGES = {
     "write": "writing",
     "self_check": "checking",
 }
+DECIMALS = {"psnr": 1, "ssim": 2, "time": 1}
+VERDICT_STYLES = {"better": f"bold {GOOD}", "same": "bold", "worse": f"bold {BAD}"}
 STATE_MARKS = {
     State.OLD: ("·", MUTED),
     State.ARRIVING: ("◌", BUSY),
     State.WAITING: ("◌", WARNING),
     State.QUEUED: ("○", BUSY),
     State.RUNNING: ("▶", BUSY),
-    State.DONE: ("✓", GOOD),
+    State.DONE: ("✓", MUTED),
     State.FAILED: ("✗", BAD),
     State.CANCELLED: ("–", MUTED),
 }
@@ -67,10 +70,23 @@ def hints(pairs: list[tuple[str, str]], width: int) -> Text:
     return Text(" ").join(Text.assemble((f" {key} ", KEY), label) for key, label in kept)
 
 
-def score_text(value: float | None, decimals: int = 1) -> str:
+def verdict(word: str | None, width: int = 0) -> Text:
+    """The only score that has a colour. Direct images and results of earlier releases have none."""
+    return Text.assemble((printable(word or "").ljust(width), VERDICT_STYLES.get(word or "", "")))
+
+
+def score_text(metric: str, value: float | None) -> str:
+    """Earlier releases did not stop CNR, so their results may hold far more than is shown."""
     if value is None:
         return "–"
-    return f"{value:.{decimals}f}" if abs(value) < 1000 else f"{value / 1000:.{int(abs(value) < 9950)}f}k"
+    if metric == "cnr" and value > MOST_CNR - 1:
+        return f">{MOST_CNR - 1}"
+    return f"{value:.{DECIMALS.get(metric, int(abs(value) < 9.95))}f}"
+
+
+def score_pair(metric: str, *values: float | None) -> str:
+    """The direct image's score, then the cleaned one's."""
+    return " → ".join(score_text(metric, value) for value in values if value is not None)
 
 
 def duration(seconds: float) -> str:
@@ -147,6 +163,11 @@ def difference(values: Mapping[str, Any]) -> str:
         for key, value in values.items()
     )
     return printable(" ".join(parts))
+
+
+def run_method(run: RunSummary) -> str:
+    """With the method whose image `auto` kept."""
+    return printable(f"{run.method}: {run.metrics['cleaned_by']}" if "cleaned_by" in run.metrics else run.method)
 
 
 def run_subset(run: RunSummary) -> str:

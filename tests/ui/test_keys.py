@@ -133,7 +133,7 @@ async def test_run_keys(lab):
     async with lab.viewer() as user:
         await user.select("tuned.h5")
         model = user.model
-        await user.sees("self-check: 1/4")
+        await user.sees("Self-check, not of this image", "PSNR")
 
         await user.press("[", "[", "[", "]")
         assert "zs-a2a 70% = 45/64" in user.text
@@ -147,8 +147,8 @@ async def test_run_keys(lab):
 
         await user.press("R", *"64", "enter")
         assert "has 64 detectors" in user.text
-        await user.fill(subset="50 %", other="seed=7")
-        await user.press("down", "right", "enter")
+        await user.fill(subset="50 %", other="seed=7", method="zs-a2a")
+        await user.press("enter")
         await user.finished(4)
         assert model.run.metrics["subset"] == 32 and Result(model.run.result).settings["seed"] == 7
 

@@ -7,9 +7,11 @@ import numpy as np
 import pytest
 
 from pa_tui.engine.model import State, Status, WorkerStatus
+from pa_tui.methods.registry import METHODS
 from pa_tui.ui.panels.scores import loss_lines
 from pa_tui.ui.panels.status import alerts
 from pa_tui.ui.render.cells import Drawing
+from pa_tui.ui.theme import BAD, GOOD
 
 RUNNING = Status(alive=True, responding=True)
 
@@ -27,6 +29,31 @@ async def test_the_direct_image_comes_first_then_curves_and_a_preview(lab):
         await user.until(lambda: (user.main.second[0].image.content.picture.values != first).any())
         await user.press("X")
         await user.until(lambda: [run.state for run in user.model.runs] == [State.DONE, State.CANCELLED])
+
+
+async def test_only_the_verdict_has_a_colour_and_the_self_check_stands_apart(lab):
+    lab.write_scan("scored.h5")
+    async with lab.viewer((80, 24)) as user:
+        await user.select("scored.h5")
+        await user.sees("Self-check, not of this image")
+        model, panel, run = user.model, user.main.scores, user.model.run
+        assert all(run.metrics["verdict"] in each.plain for each in (panel, user.main.scans, user.main.runs))
+        assert "SSIM" in panel.plain
+
+        def shown(**changes):
+            metrics = {key: value for key, value in (run.metrics | changes).items() if value is not None}
+            model.runs = [replace(run, metrics=metrics)]
+            panel.redraw()
+            spans = [
+                (line.plain[span.start : span.end], str(span.style)) for line in panel.lines for span in line.spans
+            ]
+            return panel.plain, [text for text, style in spans if GOOD in style or BAD in style]
+
+        assert shown(verdict="worse", cnr={"ubp": 3, "clean": 90})[1] == ["worse"]
+        text, coloured = shown(reference="dense.h5", verdict="better")
+        assert coloured == ["better"] and "against dense.h5" in text and "Self-check" not in text
+        text, coloured = shown(verdict=None, verdict_reason=None, cnr={"ubp": 12, "clean": 122e3})
+        assert not coloured and "No verdict" in text and "12 → >99" in text
 
 
 async def test_names_stay_text_and_a_failure_shows_its_cause(lab):
@@ -80,11 +107,11 @@ async def test_a_checkpoint_for_another_array_is_flagged_beside_the_image(lab):
     lab.write_scan("other-array.h5")
     async with lab.viewer((80, 24)) as user:
         await user.select("other-array.h5")
-        await user.press("m", "down", "down", "enter")
+        await user.press("m", "home", *["down"] * list(METHODS).index("pat-adn"), "enter")
         await user.sees("ring16-demo", "simulations")
         await user.press("enter", "r")
         await user.finished(2)
-        await user.sees("doubtful checkpoint", "ring16-demo was trained for")
+        await user.sees("! may invent anatomy", "ring16-demo was trained for")
 
 
 async def test_settings_go_to_the_marked_scans_or_to_all_and_can_be_taken_back(lab):

@@ -109,7 +109,8 @@ async def test_the_list_tells_scans_apart_and_a_flag_hides_nothing(lab):
         assert scan.flags and "twin.h5 " in user.main.scans.plain
 
         for changes, shown in (
-            ({"cnr_ubp": 12, "cnr_clean": 32756}, r"! twin.hdf5 .*12 → 33k"),
+            ({"cnr_ubp": 12, "cnr_clean": 30, "verdict": "worse"}, r"! twin.hdf5 +worse +12 → 30"),
+            ({"cnr_ubp": 12, "cnr_clean": 32756, "verdict": None}, r"! twin.hdf5 +CNR +12 → >99"),
             ({"outdated": True, "note": "moved"}, r"! twin.hdf5✎ +outdated"),
         ):
             scans.by_id[scan.id] = replace(scan, **changes)

@@ -20,7 +20,7 @@ def test_runs_outlive_the_terminal(tmp_path):
     (tmp_path / "hot").mkdir()
     config = tmp_path / "config.toml"
     config.write_text(
-        'device = "cpu"\nwatch.folder = "hot"\nengine.store_folder = "state"\n'
+        'device = "cpu"\nwatch.folder = "hot"\nengine.store_folder = "state"\nmethod = "zs-a2a"\n'
         "output.min_free_gb = 0\nzs_a2a.steps = 300\nmetrics.self_check = 0\n"
     )
     watch = [*PA_TUI, "watch", "--config", config]

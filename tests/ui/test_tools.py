@@ -3,6 +3,7 @@
 import pytest
 
 from pa_tui.results import Result, read_notes
+from pa_tui.ui import labels
 from pa_tui.ui.commands import display
 from pa_tui.ui.screens.compare import Compare
 from pa_tui.ui.screens.focus import Focus
@@ -22,7 +23,10 @@ async def test_a_sweep_of_four_sizes_is_compared(lab):
         await user.finished(5)
         screen, runs = user.app.screen, user.model.runs
         assert [run.metrics["subset"] for run in runs[1:]] == [32, 42, 50, 58]
-        assert all(f"{run.metrics['cnr']['clean']:.1f}" in screen.table.plain for run in runs)
+        rows = [line.plain.replace("▸", "").split() for line in screen.table.lines[1:]]
+        for number, (row, run) in enumerate(zip(rows, runs, strict=True), 1):
+            assert row[:3] == [str(number), run.metrics["verdict"], "zs-a2a"]
+            assert row[4] == labels.score_text("cnr", run.metrics["cnr"]["clean"])
 
         await user.press("up", "up", "up", "space", "down", "*")
         await user.until(lambda: user.model.runs[2].starred)

@@ -9,6 +9,7 @@ from pa_tui.ui import labels
 from pa_tui.ui.base_screen import BaseScreen
 from pa_tui.ui.dialogs import pages
 from pa_tui.ui.dialogs.base import Picker, PickerItem, TextDialog
+from pa_tui.ui.state.differences import SUBSET
 from pa_tui.ui.state.view_model import UnavailableError
 
 SUBSET_STEPS = 20  # of 5% each
@@ -27,15 +28,18 @@ def step_subset(screen: BaseScreen, step: int) -> str:
         subset = max(1, min(notch, SUBSET_STEPS - 1)) / SUBSET_STEPS
     if model.next_method not in SUBSET_METHODS:
         model.pending["method"] = SUBSET_METHODS[0]
-    model.pending["zs_a2a.subset"] = subset
-    return f"Subset {labels.subset_text(subset)}: r reprocesses with it. Fewer clean harder and erase more."
+    model.pending[SUBSET] = subset
+    dense = model.run and model.run.metrics.get("strength", 1) < 0.5
+    advice = "This array is dense, so it changes little." if dense else "Fewer clean harder and erase more."
+    return f"Subset {labels.subset_text(subset)}: r reprocesses with it. {advice}"
 
 
 def reprocess(screen: BaseScreen) -> str:
     model = screen.model
     scan = model.stay_on_scan()
-    described = f"{model.next_method} {labels.assignments(model.next_extras)}".strip()
-    model.start_runs([scan.id], [model.next_overrides])
+    method = model.reprocess_method
+    described = f"{method} {labels.assignments(model.next_extras)}".strip()
+    model.start_runs([scan.id], [model.next_overrides | ({} if method == model.next_method else {"method": method})])
     return labels.queued(f"{scan.name} with {described}", model.status)
 
 

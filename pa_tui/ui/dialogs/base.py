@@ -147,7 +147,7 @@ class Filter(Form):
     """The scan list's filter. It applies as it is typed, and Escape clears it."""
 
     def __init__(self, query: str, apply: Callable[[str], None]) -> None:
-        advice = "Words from a name, a note or a flag; or failed, starred, rejected, old…"
+        advice = "Words from a name, a note or a flag; or worse, failed, starred, rejected, old…"
         super().__init__("Filter the scans", {"query": Field("Show only", query, advice=advice)}, self._keep, "keep")
         self._apply = apply
 

@@ -20,7 +20,7 @@ from pa_tui.ui.theme import BAD, BUSY, KEY, MUTED, WARNING
 HEADING = f"bold {BUSY}"
 CAUTION = (
     "Cleaning can dim vessels, faint ones most: take amplitudes and wavelength ratios from the direct image. "
-    "CNR also rises as a method erases more, so judge a run by its image too."
+    "CNR also rises as a method erases more, so judge a run by its verdict and its image."
 )
 
 
@@ -53,6 +53,10 @@ def details(model: ViewModel, scan: ScanSummary, width: int) -> RenderableType:
         stages = ", ".join(f"{stage} {labels.duration(seconds)}" for stage, seconds in run.seconds.items())
         rows += [("Result", Text(printable(run.result))), ("Image", Text(", ").join(status.facts(images)))]
         rows += [("Time", Text(stages)), ("Reference", Text(scores.reference(run)))]
+    if word := run.metrics.get("verdict"):
+        figures = ", ".join(f"{name} {value:.3g}" for name, value in run.metrics.get("verdict_figures", {}).items())
+        reason = labels.paragraphs(f": {run.metrics.get('verdict_reason', '')}\n{figures}")
+        rows.insert(2, ("Verdict", labels.verdict(word).append(reason)))
     if log := model.client.log(run.id):
         sections["Log"] = Text(labels.paragraphs(log))
     if images.losses:

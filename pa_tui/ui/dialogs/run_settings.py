@@ -13,6 +13,7 @@ from pa_tui.methods.registry import METHODS, SUBSET_METHODS
 from pa_tui.methods.zs_a2a.settings import parse_subsets
 from pa_tui.ui import labels
 from pa_tui.ui.dialogs.base import Field, Form
+from pa_tui.ui.state.differences import SUBSET
 from pa_tui.ui.state.view_model import ViewModel
 
 THIS, MARKED, FUTURE = "this scan", "the marked scans", "all from now on"
@@ -59,7 +60,9 @@ def settings_form(model: ViewModel, scan: ScanSummary | None) -> Form:
         }
         overrides = inherited | {key: changed[key] for key in ("method", *PLAIN_FIELDS) if key in changed}
         if "subset" in changed:
-            overrides["zs_a2a.subset"] = _subsets(values["subset"], values["scope"], model, most=1)[0]
+            overrides[SUBSET] = _subsets(values["subset"], values["scope"], model, most=1)[0]
+        elif "method" in changed and values["method"] not in SUBSET_METHODS:
+            overrides[SUBSET] = None  # it would turn `auto` into ZS-A2A
         overrides |= _other_settings(values["other"]) if "other" in changed else others
         if values["method"] == "pat-adn":
             find_checkpoint(override(model.settings, overrides))
@@ -85,7 +88,7 @@ def sweep_form(model: ViewModel, scan: ScanSummary) -> Form:
     def submit(values: dict[str, str]) -> str:
         sizes = _subsets(values["sizes"], values["scope"], model, MOST_SWEPT)
         scan_ids = _scan_ids(model, scan, values["scope"])
-        model.start_runs(scan_ids, [base | {"method": values["method"], "zs_a2a.subset": size} for size in sizes])
+        model.start_runs(scan_ids, [base | {"method": values["method"], SUBSET: size} for size in sizes])
         return _queued(len(sizes) * len(scan_ids), model)
 
     return Form(headings, fields, submit, "start", _origin(model, scan, model.next_extras))

@@ -10,6 +10,7 @@ from pa_tui.engine.model import RunSummary, ScanSummary, State
 from pa_tui.errors import ResultError
 from pa_tui.geometry.grid import VIEWS
 from pa_tui.methods.registry import METHODS
+from pa_tui.terminal.text import printable
 from pa_tui.ui import labels
 from pa_tui.ui.panels.base import Line, Panel
 from pa_tui.ui.panels.status import checkpoint_flags
@@ -107,10 +108,13 @@ def run_image(
 
 
 def caution(run: RunSummary) -> Text:
-    """The warning under a cleaned image."""
+    """What goes under a cleaned image: its verdict, and a warning."""
+    parts = [labels.verdict(run.metrics.get("verdict")) if run.result else Text("preview", MUTED)]
     if checkpoint_flags(run):
-        return Text("! doubtful checkpoint: may invent", f"bold {BAD}")
-    return Text("not for amplitudes" if run.result else "preview · not for amplitudes")
+        parts.append(Text("! may invent anatomy", f"bold {BAD}"))
+    else:
+        parts.append(Text("not for amplitudes", MUTED))
+    return Text(" · ", MUTED).join(part for part in parts if part)
 
 
 def drawing(picture: Picture, white: float, options: DisplayOptions) -> Drawing:
@@ -119,7 +123,8 @@ def drawing(picture: Picture, white: float, options: DisplayOptions) -> Drawing:
 
 def method_name(run: RunSummary) -> str:
     subset, detectors = labels.run_subset(run), run.metrics.get("detectors")
-    name = METHODS[run.method].title if run.method in METHODS else run.method
+    method = run.metrics.get("cleaned_by", run.method)
+    name = METHODS[method].title if method in METHODS else printable(method)
     return f"{name} {subset}/{detectors}" if subset and detectors else f"{name} {subset}".strip()
 
 

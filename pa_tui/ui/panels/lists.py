@@ -89,7 +89,6 @@ def _scan_row(scan: ScanSummary, name: str, marked: bool, width: int) -> Text:
     badges = ("★" if scan.keeper else "") + ("✎" if scan.note else "")
     room = width - left.cell_len - len(badges) - 1
     status = _scan_status(scan, room - len(name))
-    status.truncate(max(14, room - len(name) - 1), overflow="ellipsis")
     left.append(labels.shorten(name, room - status.cell_len), f"strike {MUTED}" if scan.rejected else "")
     return labels.justify(left.append(badges, ACCENT), status, width)
 
@@ -104,17 +103,19 @@ def _scan_status(scan: ScanSummary, room: int) -> Text:
         return Text("not processed" if scan.state is State.OLD else scan.state.value, colour)
     if scan.outdated:
         return Text("outdated", WARNING)
-    known = [cnr for cnr in (scan.cnr_ubp, scan.cnr_clean) if cnr is not None]
-    pair = " → ".join(labels.score_text(cnr, int(abs(cnr) < 10)) for cnr in known)
-    if not scan.flags:
-        return Text.assemble(("CNR " if len(pair) + 4 <= room else "", MUTED), pair) if pair else Text("done", MUTED)
-    # A flag is shown whole or not at all; the caption always has it.
-    choices = (f"{printable(scan.flags[0])}  {pair}".strip(), f"CNR {pair}" if pair else "flagged")
-    return Text(next((label for label in choices if len(label) < room), pair or "flagged"), WARNING)
+    pair = labels.score_pair("cnr", scan.cnr_ubp, scan.cnr_clean)
+    verdict = labels.verdict(scan.verdict, 6 if scan.verdict else 0)
+    # The verdict always shows. The first flag and CNR show whole or not at all.
+    rest = [f"{printable(scan.flags[0])}  {pair}"] if scan.flags else []
+    rest += [f"CNR {pair:>9}", f"{pair:>9}"] if pair else [] if scan.verdict else ["done"]
+    fitting = next((text for text in rest if len(verdict) + len(text) + 1 < room), "" if scan.verdict else rest[-1])
+    return Text(" ").join(part for part in (verdict, Text(fitting, MUTED)) if part)
 
 
 def _run_row(run: RunSummary, difference: str, width: int) -> Text:
-    left = Text.assemble((f"{labels.run_label(run)} ", MUTED), f"{run.method} {labels.run_subset(run)}".strip())
+    left = Text.assemble(
+        (f"{labels.run_label(run)} ", MUTED), f"{labels.run_method(run)} {labels.run_subset(run)}".strip()
+    )
     left.append("★" if run.starred else "", ACCENT).append(f" {difference}".rstrip(), BUSY)
     return labels.justify(left, _run_status(run, width - max(left.cell_len, 13) - 1), width)
 
@@ -130,14 +131,15 @@ def _run_status(run: RunSummary, room: int) -> Text:
         return Text(run.state.value, labels.STATE_MARKS[run.state][1])
     if run.superseded or run.outdated:
         return Text("superseded" if run.superseded else "outdated", WARNING)
-    cnr = Text.assemble(("CNR ", MUTED), labels.score_text(labels.final_score(run, "cnr")))
+    cnr = Text(f"CNR {labels.score_text('cnr', labels.final_score(run, 'cnr'))}", MUTED)
+    score = labels.verdict(run.metrics["verdict"], 6) if "verdict" in run.metrics else cnr
     seconds = f" {labels.duration(run.seconds.get('total', 0)):>6}"
-    return cnr.append(seconds if cnr.cell_len + len(seconds) <= room else "", MUTED)
+    return score.append(seconds if score.cell_len + len(seconds) <= room else "", MUTED)
 
 
 def _next_run(model: ViewModel) -> Text:
     """The method and settings of the run that `r` would start."""
-    method, subset, detectors = model.next_method, model.next_subset, model.detectors
+    method, subset, detectors = model.reprocess_method, model.next_subset, model.detectors
     label = method
     if method in SUBSET_METHODS:
         label += f" {labels.subset_text(subset)}"

@@ -10,15 +10,17 @@ from textual.timer import Timer
 
 from pa_tui.engine.model import RunSummary, State
 from pa_tui.methods.registry import METHODS
+from pa_tui.metrics import is_self_check
+from pa_tui.results.reader import KINDS
 from pa_tui.terminal.plots import plot
 from pa_tui.terminal.text import printable
 from pa_tui.ui import labels
 from pa_tui.ui.panels.base import Panel
 from pa_tui.ui.state.view_model import ViewModel
-from pa_tui.ui.theme import BAD, GOOD, MUTED
+from pa_tui.ui.theme import MUTED
 
-METRICS = (("cnr", "CNR", 1), ("psnr", "PSNR dB", 1), ("ssim", "SSIM", 2))
-PEEL_CURVES = ("fit", "held")
+METRICS = {"cnr": "CNR  {}", "psnr": "PSNR {} dB", "ssim": "SSIM {}"}
+VERDICT_ENDINGS = {"better": " than direct", "same": " as direct", "worse": " than direct"}
 SETTLE_SECONDS = 0.15
 
 
@@ -75,7 +77,8 @@ class LossPanel(Panel):
 
 def loss_lines(losses: dict[str, np.ndarray], width: int, height: int, ascii_only: bool) -> list[Text]:
     """Plot the curves. Peel's few steps get their own plot, since the network's many would squeeze them."""
-    peeling = {name: values for name, values in losses.items() if name.startswith(PEEL_CURVES)}
+    longest = max(map(len, losses.values()))
+    peeling = {name: values for name, values in losses.items() if 2 * len(values) < longest}
     training = {name: values for name, values in losses.items() if name not in peeling}
     if not (peeling and training and (width >= 56 or height >= 12)):
         series = {name: _smoothed(values, width) for name, values in (peeling or training).items()}
@@ -93,35 +96,36 @@ def _smoothed(values: np.ndarray, columns: int) -> tuple[np.ndarray, np.ndarray]
     return ends, np.add.reduceat(values, starts, dtype=float) / (ends - starts)
 
 
-def quality(model: ViewModel, console: Console, width: int, height: int) -> list[Text]:
+def score_lines(model: ViewModel, console: Console, width: int) -> list[Text]:
+    """The verdict and CNR of the images on screen. The self-check is of other images, so it is set apart and dim."""
     run = model.run
     if run is None or run.state is not State.DONE:
-        return [Text(" Figures come with the result.", MUTED)]
-    wide = width >= 38
-    lines = [Text(f"{'':9}{'direct':>8}{'cleaned':>9}{'change' if wide else '':>9}".rstrip(), MUTED)]
-    for metric, label, decimals in METRICS:
-        before, after = (labels.score(run, metric, kind) for kind in ("ubp", "clean"))
-        label += "*" if metric != "cnr" else ""
-        line = Text.assemble(
-            (f" {label:8}", MUTED),
-            f"{labels.score_text(before, decimals):>8}",
-            (f"{labels.score_text(after, decimals):>9}", "b"),
-        )
-        if wide and before is not None and after is not None:
-            ratio = metric == "cnr" and before > 0
-            change = f"×{labels.score_text(after / before)}" if ratio else f"{after - before:+.{decimals}f}"
-            line.append(f"{change:>9}", GOOD if after >= before else BAD)
-        lines.append(line)
-    if (explained := run.metrics.get("explained")) is not None:
-        lines.append(Text.assemble((" Held-out signal explained ", MUTED), (f"{explained:.0%}", "bold")))
-    notes = [Text.assemble(" ", line) for line in Text(f"*{reference(run)}", MUTED).wrap(console, width - 2)]
-    if len(lines) + len(notes) > height:
-        del lines[0]
-    return lines + [Text()] * (len(lines) + len(notes) < height) + notes
+        return [Text(" Scores come with the result.", MUTED)]
+    metrics = run.metrics
+    pairs = {name: labels.score_pair(name, *(labels.score(run, name, kind) for kind in KINDS)) for name in METRICS}
+    cnr, *similarity = [METRICS[name].format(pair or "–") for name, pair in pairs.items() if pair or name == "cnr"]
+    if word := metrics.get("verdict"):
+        verdict = [
+            labels.verdict(word).append(VERDICT_ENDINGS.get(word, "")),
+            Text(printable(metrics.get("verdict_reason", ""))),
+        ]
+    else:
+        verdict = [] if run.method == "ubp" else [Text("No verdict: made by an earlier pa-tui. r reprocesses.", MUTED)]
+    if is_self_check(metrics):
+        others = [
+            Text(line, MUTED) for line in ("Self-check, not of this image:", *(f" {each}" for each in similarity))
+        ]
+    else:
+        others = [*map(Text, similarity), Text(f"{'against ' * bool(similarity)}{reference(run)}", MUTED)]
+    if (explained := metrics.get("explained")) is not None:
+        others.append(Text(f"Held-out signal explained: {explained:.0%}", MUTED))
+    texts = *verdict, Text(cnr), *others
+    return [Text.assemble(" ", line) for text in texts for line in text.wrap(console, max(1, width - 1))]
 
 
 def reference(run: RunSummary) -> str:
     """What PSNR and SSIM were measured against, or why they were not."""
     if run.checking:
         return "self-check to come"
-    return printable(run.metrics.get("reference") or "no reference, and no self-check")
+    label = printable(run.metrics.get("reference") or "no reference, and no self-check")
+    return f"{label}, not these images" if is_self_check(run.metrics) else label

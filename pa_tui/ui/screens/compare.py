@@ -10,6 +10,7 @@ from textual.app import ComposeResult
 from pa_tui.engine.model import RunSummary, State
 from pa_tui.methods.registry import SUBSET_METHODS
 from pa_tui.terminal.plots import plot
+from pa_tui.terminal.text import printable
 from pa_tui.ui import labels
 from pa_tui.ui.base_screen import BaseScreen
 from pa_tui.ui.commands import display, queue, runs
@@ -21,8 +22,7 @@ from pa_tui.ui.panels.lists import RowsPanel
 from pa_tui.ui.state.view_model import ViewModel
 from pa_tui.ui.theme import ACCENT, BUSY, MUTED, WARNING
 
-COLUMNS = {"cnr": "CNR", "psnr": "PSNR* dB", "ssim": "SSIM*", "time": "Time s"}
-CAUTION = "CNR also rises as vessels are erased: look before you choose."
+COLUMNS = {"cnr": "CNR", "psnr": "PSNR*", "ssim": "SSIM*", "time": "Time s"}
 
 
 class RunTable(RowsPanel):
@@ -33,31 +33,39 @@ class RunTable(RowsPanel):
         if scan is None or run is None:
             return []
         self.title = f"Runs of {labels.shorten(scan.name, width // 2)}"
-        self.subtitle = f"*{scores.reference(run)}" if run.result else ""
-        heading = f"   run  {'method':8}{'subset':>6}" + "".join(f"{name:>9}" for name in COLUMNS.values())
+        finished = [each for each in (run, *model.runs) if each.result]
+        self.subtitle = f"*{scores.reference(finished[0])}" if finished else ""
+        methods = max(7, *(len(labels.run_method(each)) + 1 for each in model.runs))
+        heading = f"   run  verdict {'method':{methods}}subset" + "".join(
+            f"{name:>{len(name) + 2}}" for name in COLUMNS.values()
+        )
         room = width - len(heading) - 2
         differences = {run_id: labels.difference(values) for run_id, values in model.differences.items()}
         heading += "  differs in" if any(differences.values()) else ""
-        heading += f"{CAUTION:>{width - len(heading) - 1}}" if width > len(heading) + len(CAUTION) + 4 else ""
 
         def row(index: int) -> Text:
-            return self._row(model.runs[index], differences.get(model.runs[index].id, ""), room)
+            return self._row(model.runs[index], differences.get(model.runs[index].id, ""), methods, room)
 
         rows = self._rows(row, len(model.runs), model.row(run), height - 1)
         self._cursor_line += 1
         return [Text(heading, MUTED), *rows]
 
-    def _row(self, run: RunSummary, difference: str, room: int) -> Text:
+    def _row(self, run: RunSummary, difference: str, methods: int, room: int) -> Text:
         row = Text.assemble(("←" if run.id == self.pinned else " ", BUSY), f"{labels.run_label(run):>3}")
-        row.append("★" if run.starred else " ", ACCENT).append(f" {run.method:8}{labels.run_subset(run):>6}")
+        row.append("★" if run.starred else " ", ACCENT).append(" ").append(
+            labels.verdict(run.metrics.get("verdict"), 8)
+        )
+        row.append(f"{labels.run_method(run):{methods}}{labels.run_subset(run):>6}")
         if run.state is not State.DONE:
             stage = f"{labels.STAGES.get(run.stage, 'starting')} {run.fraction:.0%}"
             label = stage if run.state is State.RUNNING else run.state.value
-            return row.append(f"      {label}", labels.STATE_MARKS[run.state][1])
+            return row.append(f"  {label}", labels.STATE_MARKS[run.state][1])
         row.append(
-            "".join(f"{labels.score_text(_value(run, name), 3 if name == 'ssim' else 1):>9}" for name in COLUMNS)
+            "".join(f"{labels.score_text(key, _value(run, key)):>{len(name) + 2}}" for key, name in COLUMNS.items())
         )
         stale = Text("superseded" if run.superseded else "outdated" if run.outdated else "", WARNING)
+        if not difference and not stale and room > 30:
+            return row.append(f"  {printable(run.metrics.get('verdict_reason', ''))}", MUTED)
         width = min(room, len(difference) + bool(difference and stale) + len(stale))
         return row.append("  ").append(labels.justify(Text(difference, BUSY), stale, width))
 
@@ -147,7 +155,7 @@ class Compare(BaseScreen):
             if run.method in SUBSET_METHODS and subset and value is not None and not run.superseded:
                 points.setdefault(run.method, {})[subset] = value
         if all(len(sizes) < 2 for sizes in points.values()):
-            return [Text(" Needs two sizes." if points else " No figures.", MUTED)]
+            return [Text(" Needs two sizes." if points else " No scores.", MUTED)]
         key = points, width, height
         if self._plots.get(name, (None,))[0] != key:
             series = {method: (sorted(at), [at[size] for size in sorted(at)]) for method, at in points.items()}

@@ -29,7 +29,7 @@ class Areas:
     side: int  # columns of the lists
     single: bool  # one image at a time
     thumbnails: bool  # a volume's other two views, under each image
-    below: int  # lines for loss and quality under the images; 0 puts them under the lists
+    below: int  # lines for loss and scores under the images; 0 puts them under the lists
 
     @classmethod
     def for_size(cls, width: int, height: int, images_only: bool) -> Self:
@@ -55,7 +55,12 @@ class MainScreen(BaseScreen):
         self.second = [ImagePanel(bars=not offset) for offset in range(3)]
         self.caption = Panel(self._caption_lines, id="caption")
         self.loss = scores.LossPanel(model)
-        self.quality = Panel(lambda *size: scores.quality(model, self.app.console, *size), "Quality", id="quality")
+        self.scores = Panel(
+            lambda width, _: scores.score_lines(model, self.app.console, width),
+            "Scores",
+            "direct → cleaned",
+            id="scores",
+        )
         self._thumbnails = [Row(*panels[1:], classes="thumbnails") for panels in (self.direct, self.second)]
         self._halves = [Column(self.direct[0], self._thumbnails[0]), Column(self.second[0], self._thumbnails[1])]
 
@@ -66,7 +71,7 @@ class MainScreen(BaseScreen):
             with Column(id="centre"):
                 yield Row(*self._halves, id="images")
                 yield self.caption
-            yield Column(self.loss, self.quality, id="loss-and-scores")
+            yield Column(self.loss, self.scores, id="loss-and-scores")
 
     def prepare(self) -> None:
         model, (width, height) = self.model, self.app.size
@@ -81,7 +86,7 @@ class MainScreen(BaseScreen):
         self.alerts.display, self.alerts.styles.height = bool(alerts), alerts
         room_for_one = not areas.below and height < 34
         training = model.run is not None and model.run.state is State.RUNNING
-        self.loss.display, self.quality.display = training or not room_for_one, not (training and room_for_one)
+        self.loss.display, self.scores.display = training or not room_for_one, not (training and room_for_one)
 
         grid = model.shown.grid if model.shown else None
         views = len(grid.views) if grid and areas.thumbnails else 1

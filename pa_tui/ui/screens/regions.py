@@ -93,7 +93,7 @@ class RegionEditor(BaseScreen):
             for name in sorted(COLOURS, key=lambda name: name == self.active)
         )
         for kind, panel in self.panels.items():
-            title = f"{'Direct' if kind == 'ubp' else 'Cleaned'} · CNR {labels.score_text(self.contrast(kind))}"
+            title = f"{'Direct' if kind == 'ubp' else 'Cleaned'} · CNR {labels.score_text('cnr', self.contrast(kind))}"
             subtitle = image_panel.caution(self.images.run) if kind == "clean" else ""
             shown = image_panel.run_image(title, self.images, kind, self.address, self.model.options, subtitle)
             if not isinstance(shown.content, str):

@@ -76,5 +76,7 @@ def _stem(name: str) -> str:
 
 def _matches(scan: ScanSummary, words: list[str]) -> bool:
     tags = {"rejected": scan.rejected, "starred": scan.keeper, "flagged": scan.flags, "outdated": scan.outdated}
-    text = " ".join([scan.name, scan.note, scan.state, *scan.flags, *(tag for tag in tags if tags[tag])]).casefold()
+    text = " ".join(
+        [scan.name, scan.note, scan.state, scan.verdict or "", *scan.flags, *(tag for tag in tags if tags[tag])]
+    ).casefold()
     return all(word in text for word in words)

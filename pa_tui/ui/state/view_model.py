@@ -7,6 +7,7 @@ from pa_tui.config.keys import flatten
 from pa_tui.engine.client import Client
 from pa_tui.engine.model import RunSummary, ScanSummary, State
 from pa_tui.errors import PaTuiError
+from pa_tui.methods.registry import SUBSET_METHODS, method_given
 from pa_tui.ui.state.differences import SUBSET, differences
 from pa_tui.ui.state.display import DisplayOptions, Layer
 from pa_tui.ui.state.images import Diagnostic, RunImages
@@ -104,7 +105,10 @@ class ViewModel:
     @property
     def next_overrides(self) -> dict[str, Any]:
         """The next run's overrides: those of the selected run, with the operator's pending changes."""
-        return (self.run.overrides if self.run else {}) | self.pending
+        overrides = (self.run.overrides if self.run else {}) | self.pending
+        if self.pending.get("method", SUBSET_METHODS[0]) not in SUBSET_METHODS:
+            overrides.pop(SUBSET, None)  # it would turn `auto` into ZS-A2A
+        return overrides
 
     @property
     def next_extras(self) -> dict[str, Any]:
@@ -116,6 +120,15 @@ class ViewModel:
         run = self.run
         own = run.method if run and run.method and not run.outdated else self.settings.method
         return self.next_overrides.get("method", own)
+
+    @property
+    def reprocess_method(self) -> str:
+        """The method that `r` runs. Repeating an `auto` run would give the same image, so it then runs ZS-A2A."""
+        run = self.run
+        repeats = (
+            run and run.state in (State.RUNNING, State.DONE) and not (run.outdated or run.superseded or self.pending)
+        )
+        return method_given(self.next_method, [SUBSET] if repeats else [])
 
     @property
     def next_subset(self) -> float:
