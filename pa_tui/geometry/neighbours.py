@@ -1,25 +1,29 @@
-"""Which detectors are neighbours, on an array of any shape."""
+"""Each detector's neighbours along its row and across the rows, on an array of any shape."""
 
 import numpy as np
 from scipy.spatial import KDTree
 
-GAP = 2.2  # a link this many times the usual length spans a gap; one dead element leaves 2
-CANDIDATES = 24  # nearest detectors tried as neighbours: enough for rows ten pitches apart
+from pa_tui.geometry.layout import Layout, unit
+
+CANDIDATES = 1024  # the nearest detectors that are tried: enough for rows 500 pitches apart
+CONE = 0.5  # a neighbour lies within 60 degrees of its direction, which a turned arc's next row does from four turns on
+GAP = 2.2  # a link this many times a typical detector's longest spans a gap; one dead element leaves 2
 
 
-def links(positions: np.ndarray, chosen: np.ndarray | None = None) -> np.ndarray:
-    """(links, 2) indices: each detector, or each `chosen` one, with each of its neighbours. No link spans a gap.
+def neighbours(layout: Layout, chosen: np.ndarray) -> np.ndarray:
+    """(chosen, 4) indices: the nearest detector each way along the row, and each way across it.
 
-    Neighbours have no third detector in the ball between them (the Gabriel graph), which suits curves and surfaces.
-    The positions must all differ.
+    A row runs towards the nearest detector of all. Where there is no neighbour, as at a rim, at a gap or across a
+    ring, the index is the detector's own.
     """
-    if len(positions) < 3:
-        return np.empty((0, 2), int)
-    tree, own = KDTree(positions), np.arange(len(positions)) if chosen is None else chosen
-    nearest = tree.query(positions[own], min(CANDIDATES + 1, len(positions)))[1][:, 1:]
-    pairs = np.c_[own.repeat(nearest.shape[1]), nearest.ravel()]
-    lengths = np.linalg.norm(positions[pairs[:, 0]] - positions[pairs[:, 1]], axis=1)
-    clear = tree.query(positions[pairs].mean(1), [3])[0][:, 0] > 0.501 * lengths
-    if not clear.any():
-        return pairs[clear]
-    return pairs[clear & (lengths < GAP * np.quantile(lengths[clear], 0.75))]
+    positions, own = layout.positions, chosen[:, None]
+    lengths, nearest = KDTree(positions).query(positions[chosen], list(range(1, min(CANDIDATES, len(positions)) + 1)))
+    lengths[lengths < 1e-7] = np.inf  # itself, or a repeat of its position
+    ways, facing = unit(positions[nearest] - positions[own]), unit(layout.normals[chosen])
+    across = unit(np.cross(facing, ways[np.arange(len(chosen)), lengths.argmin(1)]))
+    along = np.cross(across, facing)
+    in_cone = np.stack([along, -along, across, -across], 1) @ ways.transpose(0, 2, 1) > CONE
+    reach = np.where(in_cone, lengths[:, None], np.inf)
+    shortest = reach.min(2)
+    typical = np.median(np.nan_to_num(shortest, posinf=0).max(1))
+    return np.where(shortest <= GAP * typical, np.take_along_axis(nearest, reach.argmin(2), 1), own)

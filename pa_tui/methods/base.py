@@ -70,6 +70,7 @@ class Cleaner:
             return self.clean(batch, tick)
         guard = self.guard(batch)
         cleaned = self.clean(batch, _with_guarded_previews(tick, guard, batch))
+        cleaned = replace(cleaned, metrics=cleaned.metrics | {"strength": guard.strength})
         if cleaned.volumes is not None:
             return replace(cleaned, volumes=guard.volumes(cleaned.volumes, batch.direct))
         direct = project_maxima(batch.direct, batch.layout.grid)

@@ -15,6 +15,7 @@ image is finer than the limit. Both are fixed for a scan, so the guard is linear
 """
 
 from collections.abc import Sequence
+from copy import copy
 from math import ceil, floor, pi
 
 import numpy as np
@@ -24,7 +25,8 @@ from torch.nn import functional
 
 from pa_tui.geometry.grid import VIEWS
 from pa_tui.geometry.layout import Layout
-from pa_tui.geometry.neighbours import links
+from pa_tui.geometry.neighbours import neighbours
+from pa_tui.recon.memory import upload
 
 # The filter is a Butterworth gain, half-way open at CUTOFF times the limit and nine-tenths open at the limit itself.
 # On thinned scans of a mouse and of tubes, a cutoff of 1 costs `peel` up to 0.3 dB; 2 lets ZS-A2A dim faint structure.
@@ -33,10 +35,8 @@ CUTOFF, ORDER = 1.3, 8
 # Three measured scans have up to 0.013 with all their 256 detectors, and 0.08 to 0.47 with every second one.
 UNDERSAMPLED = 0.05
 FILTERS_PER_OCTAVE = 2  # a voxel blends the two that are nearest to its limit
-POINTS, DETECTORS = (
-    7,
-    256,
-)  # the limit is smooth: it is worked out at that many points an axis, from that many detectors
+# The limit is smooth, so it is worked out at that many points along each axis, from a sample of the detectors.
+POINTS, DETECTORS = 7, 128
 
 
 class Guard:
@@ -44,9 +44,8 @@ class Guard:
 
     def __init__(self, layout: Layout, direct: Tensor) -> None:
         self._steps = layout.grid.steps[::-1].tolist()
-        limits = alias_limits(layout)
-        self._levels = FILTERS_PER_OCTAVE * np.log2(CUTOFF * limits)
-        share = share_finer_than(float(np.median(limits)) / 2, direct, self._steps)
+        self._limits = alias_limits(layout)
+        share = share_finer_than(float(np.median(self._limits)) / 2, direct, self._steps)
         self.strength = min(1.0, share / UNDERSAMPLED)
 
     def volumes(self, clean: Tensor, direct: Tensor) -> Tensor:
@@ -56,19 +55,22 @@ class Guard:
     def projections(self, clean: Tensor, direct: Tensor, view: str) -> Tensor:
         """Guard (..., rows, columns) images that were cleaned as projections. For a plane it is the same as above."""
         axis = VIEWS[view] - 3
-        change = self._highpass((clean - direct).unsqueeze(axis), self._levels.max(axis, keepdims=True))
-        return change.squeeze(axis).mul_(self.strength).add_(direct)
+        return self.of_view(view).volumes(clean.unsqueeze(axis), direct.unsqueeze(axis)).squeeze(axis)
 
-    def highpass(self, images: Tensor) -> Tensor:
-        """Leave only what is finer than the limit in (..., z, y, x) images, in place."""
-        return self._highpass(images, self._levels)
+    def of_view(self, view: str) -> "Guard":
+        """The guard of projections that keep an axis of length one. Each line of sight takes its coarsest limit."""
+        projected = copy(self)
+        projected._limits = self._limits.max(VIEWS[view], keepdims=True)
+        return projected
 
-    def _highpass(self, images: Tensor, coarse_levels: np.ndarray) -> Tensor:
+    def highpass(self, images: Tensor, cutoff: float = CUTOFF) -> Tensor:
+        """Leave only what is finer than `cutoff` times the limit in (..., z, y, x) images, in place."""
+        coarse_levels = FILTERS_PER_OCTAVE * np.log2(cutoff * self._limits)
         shape, lowest, highest = images.shape[-3:], floor(coarse_levels.min()), ceil(coarse_levels.max())
         # At twice its cutoff frequency a filter passes 0.4 %, so finer cosines are not needed.
         cosines = Cosines(shape, self._steps, 2 / 2 ** (lowest / FILTERS_PER_OCTAVE), images.device)
         spectrum = cosines.spectrum(images)
-        levels = torch.as_tensor(coarse_levels[None, None], dtype=torch.float32, device=images.device)
+        levels = upload(coarse_levels[None, None].astype(np.float32), images.device)
         levels = functional.interpolate(levels, shape, mode="trilinear", align_corners=True)[0, 0]
         for level in range(lowest, highest + 1):
             gain = 1 / (1 + (cosines.frequency * 2 ** (level / FILTERS_PER_OCTAVE)) ** ORDER)
@@ -84,20 +86,16 @@ def alias_limits(layout: Layout) -> np.ndarray:
     """
     axes = [np.linspace(axis[0], axis[-1], min(POINTS, len(axis))) for axis in layout.grid.axes]
     points = np.stack(np.meshgrid(*axes[::-1], indexing="ij")[::-1], -1)
-    array = layout.select(np.sort(np.unique(layout.positions.round(7), axis=0, return_index=True)[1]))
-    pairs = links(array.positions, np.random.default_rng(0).permutation(array.detectors)[:DETECTORS])
-    if not len(pairs):  # one or two detectors sample nothing properly
+    chosen = np.random.default_rng(0).permutation(layout.detectors)[:DETECTORS]
+    beside = neighbours(layout, chosen)
+    if (beside == chosen[:, None]).all():  # a lone detector samples nothing properly
         return np.full(points.shape[:3], 4 * max(layout.grid.spacing, *map(np.ptp, axes)))
 
-    rays = points.reshape(-1, 3) - array.positions[pairs][:, :, None]
+    rays = points.reshape(-1, 3) - layout.positions[np.c_[chosen, beside]][:, :, None]
     paths = np.linalg.norm(rays, axis=-1).clip(layout.grid.spacing)
-    lead = paths[:, 0] - paths[:, 1]
-    limits = np.maximum(lead - lead.min(1, keepdims=True), lead.max(1, keepdims=True) - lead)
-    _, firsts, owners = np.unique(pairs[:, 0], return_index=True, return_inverse=True)
-    worst = np.zeros((len(firsts), limits.shape[1]))
-    np.maximum.at(worst, owners, limits)
-    facing = (rays[firsts, 0] * array.normals[pairs[firsts, :1]]).sum(-1)
-    weights = facing.clip(1e-30) / paths[firsts, 0] ** 3
+    lead = paths[:, :1] - paths[:, 1:]
+    worst = np.maximum(lead - lead.min(2, keepdims=True), lead.max(2, keepdims=True) - lead).max(1)
+    weights = (rays[:, 0] * layout.normals[chosen, None]).sum(-1).clip(1e-30) / paths[:, 0] ** 3
     return np.sqrt(np.average(worst**2, 0, weights)).clip(layout.grid.spacing / 2).reshape(points.shape[:3])
 
 

@@ -88,10 +88,19 @@ def test_gaps_repeats_and_a_few_dead_channels_hardly_move_the_limit():
         assert np.median(alias_limits(whole.select(kept)) / alias_limits(whole)) == pytest.approx(1, abs=0.12)
 
 
+@pytest.mark.parametrize("elements", [12, 32, 128])
+def test_a_turned_arc_is_as_sparse_as_its_turns_however_fine_its_pitch(elements):
+    polar, turn = np.meshgrid(np.linspace(0.8, 2.3, elements), np.arange(9) * 2 * np.pi / 9)
+    positions = 0.02 * np.stack([np.sin(polar) * np.cos(turn), np.sin(polar) * np.sin(turn), np.cos(polar)], -1)
+    width_times_angle = 4e-3 * 2 * np.pi / 9
+    assert 0.6 < np.median(alias_limits(curved(positions.reshape(-1, 3), BOX))) / width_times_angle < 1.2
+
+
 def test_no_method_can_harm_a_dense_scan():
     batch = scan(ARRAYS["ring"](8))
     cleaned = Eraser(Settings()).run(batch, ignore)
     assert share(cleaned.volumes - batch.direct, batch.direct) < 1e-3
+    assert cleaned.metrics["strength"] < 0.05
 
 
 def test_coarse_structure_comes_back_and_fine_does_not():
