@@ -143,7 +143,7 @@ def _bm3d(image: Tensor, reference: Tensor) -> Tensor:
     return max(tries, key=lambda tried: psnr(tried, reference))
 
 
-def _row(name: str, scores: Scores, before: ValidationScores, remark: str = "") -> None:
+def _row(name: str, scores: Scores, before: Scores, remark: str = "") -> None:
     cells = ""
     for (decibels, contrast), (old_decibels, old_contrast) in zip(scores, before, strict=True):
         gain = f"{contrast:.1f} ({contrast / old_contrast:.1f}x)" if contrast and old_contrast else "flat background"

@@ -1,51 +1,44 @@
-"""Small windows on (slices, rows, columns) images: to train on, and to preview with."""
+"""Small windows on the features of (images, slices, rows, columns): to train on, and to preview with."""
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from pa_tui.methods.zs_a2a.network import REACH, Predictor
+from pa_tui.methods.zs_a2a.features import CHANNELS, feature_slabs
+from pa_tui.methods.zs_a2a.network import REACH
+from pa_tui.progress import Tick
+from pa_tui.recon.memory import upload
 
-PATCHES, SIDE = 32, 12
-BRIGHT_PATCHES = 1  # of each step's: vessels fill too little of a volume to be met by chance alone
 CANDIDATES = 100_000
+BRIGHT_SHARE = 0.15  # of the patches: vessels fill too little of a volume to be met by chance alone
 
 
-def windows(slices: Tensor, corners: Tensor, side: int) -> Tensor:
-    """(..., corners, side, side) from each (slice, row, column), with `REACH` more all round. Edges repeat."""
-    offsets = torch.arange(-REACH, side + REACH, device=slices.device)
-    rows = (corners[:, 1:2] + offsets).clamp_(0, slices.shape[-2] - 1)
-    columns = (corners[:, 2:3] + offsets).clamp_(0, slices.shape[-1] - 1)
-    return slices[..., corners[:, 0, None, None], rows[:, :, None], columns[:, None]]
+def choose_places(images: Tensor, count: int, seed: int) -> np.ndarray:
+    """(count, 4) indices of random voxels, from the images that are not blank."""
+    rng, filled = np.random.default_rng(seed), np.flatnonzero(images.flatten(1).any(1).cpu())
+    places = rng.integers([len(filled), *images.shape[1:]], size=(CANDIDATES, 4))
+    places[:, 0] = filled[places[:, 0]]
+    brightness = images[upload(places, images.device).unbind(1)].cpu().double().numpy().clip(1e-6) ** 4
+    return rng.choice(places, count, p=(1 - BRIGHT_SHARE) / CANDIDATES + BRIGHT_SHARE * brightness / brightness.sum())
 
 
-class Patches:
-    """Each call gives the next step's patches, from the same places in both subset images, on their device."""
-
-    def __init__(self, pair: Tensor, direct: Tensor, scales: Tensor, steps: int, seed: int) -> None:
-        rng, device = np.random.default_rng(seed), pair.device
-        filled = np.flatnonzero(scales.cpu() > 0)
-        places = rng.integers([len(filled), *direct.shape[1:]], size=(CANDIDATES, 3))
-        places[:, 0] = filled[places[:, 0]]
-        at = torch.as_tensor(places, device=device).unbind(1)
-        brightness = (direct[at] / scales[at[0]]).clamp_min(1e-6).double().cpu().numpy() ** 3
-        bright = rng.choice(CANDIDATES, (steps, BRIGHT_PATCHES), p=brightness / brightness.sum())
-        corners = places[np.c_[bright, rng.integers(CANDIDATES, size=(steps, PATCHES - BRIGHT_PATCHES))]]
-        corners[..., 1:] -= rng.integers(SIDE, size=(steps, PATCHES, 2))
-        self._pair, self._scales, self._corners = pair, scales, torch.as_tensor(corners, device=device)
-        self._step = torch.zeros(1, dtype=torch.int64, device=device)
-
-    def __call__(self) -> Tensor:
-        corners = self._corners.index_select(0, self._step)[0]
-        self._step += 1
-        return windows(self._pair, corners, SIDE) / self._scales[corners[:, 0], None, None]
+def windows(images: Tensor, places: np.ndarray, side: int, tick: Tick) -> Tensor:
+    """(places, rows, columns, features): a square from each place, with `REACH` more all round. Edges repeat."""
+    offsets = torch.arange(-REACH, side + REACH, device=images.device)
+    found = images.new_empty((len(places), len(offsets), len(offsets), CHANNELS))
+    for first, slab in feature_slabs(images):
+        inside = np.flatnonzero((places[:, 1] >= first) & (places[:, 1] < first + slab.shape[1]))
+        image, depth, row, column = upload(places[inside], images.device).T[..., None, None]
+        rows = (row + offsets[:, None]).clamp_(0, images.shape[2] - 1)
+        columns = (column + offsets).clamp_(0, images.shape[3] - 1)
+        found[upload(inside, images.device)] = slab[image, depth - first, rows, columns]
+        tick(first / images.shape[1])
+    return found
 
 
-@torch.no_grad()
-def clean_brightest(network: Predictor, slices: Tensor, axis: int, scale: Tensor) -> tuple[Tensor, Tensor]:
-    """The projection along that axis, and its voxels cleaned: a preview for the cost of a few slices."""
-    brightest, depth = slices.max(axis, keepdim=True)
-    places = list(torch.meshgrid(*(torch.arange(n, device=slices.device) for n in depth.shape), indexing="ij"))
-    places[axis] = depth
-    around = windows(slices, torch.stack(places, -1).view(-1, 3), 1).unsqueeze(1) / scale
-    return brightest, torch.cat([network(part) for part in around.split(1 << 14)]).view_as(brightest) * scale
+def brightest_places(image: Tensor, axis: int) -> np.ndarray:
+    """The places of the voxels that the projection of one (slices, rows, columns) image along that axis shows."""
+    depth = image.argmax(axis, keepdim=True).cpu().numpy()
+    places = np.indices((1, *depth.shape))
+    places[1 + axis] = depth
+    return places.reshape(4, -1).T

@@ -25,7 +25,7 @@ class ZsA2aSettings(Section):
         None, ge=1, le=100_000, examples=[400], description="Training steps. Unset: the recipe's own."
     )
     learning_rate: float | None = Field(
-        None, gt=0, le=1e30, examples=[0.02], description="Adam's rate. Unset: the recipe's own."
+        None, gt=0, le=1e30, examples=[0.01], description="Adam's rate. Unset: the recipe's own."
     )
 
     @field_validator("subset", mode="before")
