@@ -8,7 +8,7 @@ from importlib import import_module
 
 ON_ANY_DEVICE = ("ubp", "peers", "pipeline", "pat_adn", "peel", "paper")
 ON_THE_CPU = ("commands", "focus", "screen", "engine")  # the device hardly matters to these
-BY_NAME_ONLY = ("soak",)
+BY_NAME_ONLY = ("load", "soak")
 
 
 def main() -> int:

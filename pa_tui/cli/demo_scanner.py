@@ -22,11 +22,11 @@ SCANS = 40  # so that a forgotten demonstration does not fill the disk
 REST_S = 8  # to look at a finished image before the next one takes its place
 
 
-def run(place: Paths) -> None:
-    client = Client(place)
+def run(paths: Paths) -> None:
+    client = Client(paths)
     for number, (name, scene) in zip(range(1, SCANS + 1), itertools.cycle(PROGRAMME)):
         seed = scene.seed + (number - 1) // len(PROGRAMME)
-        write_scan(place.folder / f"{name}_{number:03d}.hdf5", scene.model_copy(update={"seed": seed}))
+        write_scan(paths.folder / f"{name}_{number:03d}.hdf5", scene.model_copy(update={"seed": seed}))
         while not _has_caught_up(client, number):
             time.sleep(0.5)
         time.sleep(REST_S)
