@@ -54,7 +54,7 @@ def train_adn(
 
     given = {"width": width, "batch": batch, "epochs": epochs, "steps": steps, "learning_rate": learning_rate}
     overrides = {f"pat_adn.training.{key}": value for key, value in given.items() if value is not None}
-    settings = override(settings_from(config, assignments), overrides)
+    settings = override(settings_from(config, assignments, writes_to=("pat_adn.folder",)), overrides)
     if full is None and views is None:
         raise SettingsError("Give --views with a folder of full-view scans, or give two folders of images.")
     name = (name or f"{folder.resolve().name.lstrip('.')}-{views or 'adn'}").removesuffix(SUFFIX)
