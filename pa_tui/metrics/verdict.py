@@ -33,10 +33,10 @@ MOST_ALTERED = 0.15  # a dense scan differs by up to 0.12, and the unguarded ZS-
 MOST_HARM = 0.005  # added error, over the image's energy. A smaller change cannot be seen.
 LEAST_STREAKS = 0.015  # tubes give 0.001 under 256 elements, and 0.028 under 128
 LEAST_VISIBILITY = 0.08  # a mouse gives up to 0.05 under 256 elements, and 0.13 under 128
-LEAST_GAIN_DB = 1.0
+LEAST_GAIN_DB = 1.0  # a fifth of the streaks' energy
 MOST_INVENTED = 0.04  # sound methods reach 0.01, and thresholding 0.05 or more
 LEAST_EXPLAINED, ERASED = 0.7, 1 / 3  # sound methods reach 0.77 or more
-LEAST_BEYOND_SMOOTHING = 0.1
+LEAST_BEYOND_SMOOTHING = 0.1  # Gaussian blurs reach 0.02 on planes, and up to 0.1 on very small volumes
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,12 +69,14 @@ def _decide(figures: VerdictFigures) -> tuple[str, str]:
     streaks, gain_db, explained = figures["streaks"], figures["gain_db"], figures["explained"]
     left = 10 ** (-gain_db / 10)
     dense = streaks < LEAST_STREAKS or figures["visibility"] < LEAST_VISIBILITY
+    # Where no streaks could be seen, nothing makes up for lost detail.
+    erased = streaks >= LEAST_STREAKS and explained < (LEAST_EXPLAINED if dense else ERASED)
     rules = (
         (figures["coherence"] < LEAST_COHERENCE, "same", "nothing in the traces stands out from noise"),
         (figures["altered"] > MOST_ALTERED, "worse", f"alters well-sampled structure by {figures['altered']:.0%}"),
         (streaks * (left - 1) > MOST_HARM, "worse", "changes more than the streaks account for"),
+        (erased, "worse", f"erases detail: fits only {explained:.0%} of the traces"),
         (dense, "same", "the direct image has few streaks to remove"),
-        (explained < ERASED, "worse", f"erases detail: fits only {explained:.0%} of the traces"),
         (explained < LEAST_EXPLAINED, "same", f"fewer streaks, but it fits only {explained:.0%} of the traces"),
         (gain_db < LEAST_GAIN_DB, "same", "removes few of the streaks"),
         (figures["invented"] > MOST_INVENTED, "same", "fewer streaks, but it adds what the traces do not show"),
@@ -90,9 +92,10 @@ def _measure(direct: Sample, clean: Sample, scrambled: Scrambled) -> VerdictFigu
     c, s, d, *neighbours = (_spectrum(part / scale) for part in parts)
     rows, columns = direct.slices.shape[1:]
     within, rings = np.modf(_frequencies(rows, columns) * np.sqrt(rows * columns) / RING_WIDTH)
+    rings = rings.astype(int).ravel()
 
     def dot(a: np.ndarray, b: np.ndarray) -> np.ndarray:
-        return np.bincount(rings.astype(int).ravel(), (a * b.conj()).real.sum(0).ravel())
+        return np.bincount(rings, (a * b.conj()).real.sum(0).ravel())
 
     dd, cd, cc = dot(d, d), dot(c, d), dot(c, c)
     tiny = 1e-12 * dd.sum() + 1e-30
