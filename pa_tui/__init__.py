@@ -19,3 +19,7 @@ def __getattr__(name: str) -> Any:
         raise AttributeError(f"module 'pa_tui' has no attribute {name!r}")
     home = {"Cancelled": "errors", "PaTuiError": "errors", "Result": "results"}.get(name, "api")
     return getattr(import_module(f"pa_tui.{home}"), name)
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

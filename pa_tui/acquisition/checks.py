@@ -6,12 +6,14 @@ from dataclasses import dataclass
 import numpy as np
 
 from pa_tui.acquisition.model import Acquisition
+from pa_tui.acquisition.noise import Windows, baselines, noise_levels, pickup_end
+from pa_tui.acquisition.order import looks_interleaved
 from pa_tui.flags import Flag
+from pa_tui.geometry.layout import Layout
 
-SPIKE_SAMPLES = 48  # the laser's pick-up saturates the start of a healthy channel, and reaches a dead one too
 DEAD, WEAK = 0.03, 0.2  # of the typical channel's swing; a weak channel is dead if noise explains all of it
-NOISE_SWING = 40  # the most that noise alone swings, in units of `_noise`
 NOISY = 5  # times the typical channel's noise
+FEWEST_WORKING = 1 / 16  # of the channels: signal in fewer may be interference, so the rest are not left out
 CLIPPED_SAMPLES = 5
 BLANK_SAMPLES = 16  # zeros at the end of a trace that are no longer chance
 
@@ -27,6 +29,8 @@ class FrameCheck:
     empty: bool  # no signal at any wavelength
     empty_wavelengths: int = 0
     ends_in_zeros: bool = False
+    few_with_signal: int = 0  # how many, where all the others hold only noise and were kept
+    interleaved: bool = False
 
     @property
     def usable(self) -> np.ndarray:
@@ -34,36 +38,67 @@ class FrameCheck:
 
 
 @np.errstate(invalid="ignore", over="ignore")
-def check_frame(traces: np.ndarray, last: bool = False) -> FrameCheck:
+def check_frame(traces: np.ndarray, layout: Layout | None = None, last: bool = False) -> FrameCheck:
     """Check one frame, (wavelengths, detectors, samples). In an empty frame no channel counts as dead.
 
-    The scan's `last` frame also shows whether the file was written to its end.
+    With a layout, only samples from in and around the grid are judged. The scan's `last` frame also shows whether
+    the file was written to its end.
     """
-    skip = min(SPIKE_SAMPLES, traces.shape[-1] // 16)
-    body = traces[..., skip:]
-    high, low = body.max(-1), body.min(-1)
-    finite = np.isfinite(high) & np.isfinite(low) & np.isfinite(traces[..., :skip]).all(-1)
-    swings = np.subtract(high, low, out=np.zeros(high.shape), where=finite, dtype=float)
+    windows = Windows.of(layout, traces.shape[-1])
+    high, low = traces.max(-1), traces.min(-1)
+    finite = np.isfinite(high) & np.isfinite(low)
     dead, clipped, noisy = np.zeros((3, traces.shape[1]), bool)
-    for pulse, swing, top, bottom in zip(body, swings, high, low, strict=True):
-        live = swing > 0
-        if live.any():
-            noise = _noise(pulse)
-            typical, floor = np.median(swing[live]), np.median(noise[live])
-            dead |= swing < np.clip(NOISE_SWING * floor, DEAD * typical, WEAK * typical)
-            noisy |= noise > max(NOISY * floor, 0.005 * typical)
-            clipped |= _clipped(pulse, top, swing) | _clipped(pulse, bottom, swing)
-    non_finite, silent = ~finite.all(0), ~swings.any(1)
+    empty = doubtful = 0
+    for pulse, varies in zip(traces, finite & (high > low), strict=True):
+        live, working = np.flatnonzero(varies), np.zeros(len(pulse), bool)
+        pulse = pulse if varies.all() else pulse[live]
+        start = pickup_end(pulse[:: -(-len(live) // 256)], windows.early) if len(live) else 0
+        around = pulse[:, windows.after(start, windows.around)]
+        swing = np.ptp(around, axis=1)
+        if not swing.any():  # the grid is away from the object, or there is nothing but pick-up
+            around = pulse[:, start:]
+            swing = np.ptp(around, axis=1)
+        if not swing.any():
+            empty += 1
+            continue
+        working[live], loud, few = _judge(around, swing)
+        working[live] |= _heard_elsewhere(pulse, start, swing, ~working[live])
+        dead |= ~working
+        noisy[live] |= loud
+        clipped[live] |= _clipped(pulse[:, windows.after(start, windows.imaged)])
+        doubtful = max(doubtful, few)
+    non_finite = ~finite.all(0)
     healthy = ~(dead | non_finite)
     return FrameCheck(
         dead & ~non_finite,
         clipped & healthy,
         noisy & healthy,
         non_finite,
-        bool(silent.all()),
-        int(silent.sum()),
+        empty == len(traces),
+        empty,
         last and is_cut_off(traces[-1]),
+        doubtful,
+        last and layout is not None and looks_interleaved(traces[-1], layout.positions),
     )
+
+
+def _judge(traces: np.ndarray, swing: np.ndarray) -> tuple[np.ndarray, np.ndarray, int]:
+    """Masks of the working and of the noisy channels, and the number with signal if they are too few to trust."""
+    noise, ceiling = noise_levels(traces)
+    varies, heard = swing > 0, swing > ceiling
+    reference, doubtful = varies, 0
+    typical = np.median(swing[varies])
+    if 2 * heard.sum() > varies.sum():
+        reference, typical = heard, np.median(swing[heard])
+    elif heard.any() and typical < WEAK * (weakest := np.quantile(swing[heard], 0.1)):
+        # Most hold only noise. They are dead if even the weak signals stand far above it; where signals fade
+        # into the noise by degrees, as far from the absorbers of a raster scan, they are not.
+        if heard.sum() >= max(3, FEWEST_WORKING * varies.sum()):
+            reference, typical = heard, weakest
+        else:
+            doubtful = int(heard.sum())
+    dead = (swing < DEAD * typical) | (~heard & (swing < WEAK * typical))
+    return ~dead, noise > max(NOISY * np.median(noise[reference]), 0.005 * typical), doubtful
 
 
 def describe(checks: Sequence[FrameCheck], channels: np.ndarray | None = None) -> list[Flag]:
@@ -78,29 +113,43 @@ def describe(checks: Sequence[FrameCheck], channels: np.ndarray | None = None) -
         if count := len(found):
             numbers = ", ".join(map(str, (found if channels is None else channels[found])[:6])) + ", ..." * (count > 6)
             flags.append(Flag(fault, f"{count} {fault.replace('_', '-')} channel{'s' * (count > 1)} ({numbers})"))
+    if few := max((check.few_with_signal for check in checks), default=0):
+        flags.append(Flag("dead", f"all but {few} of the channels hold only noise"))
+    if any(check.interleaved for check in checks):
+        flags.append(
+            Flag("channel_order", "the channels do not seem to be in the array's order; see input.channel_map")
+        )
     if any(check.ends_in_zeros for check in checks):
         flags.append(Flag("ends_in_zeros", "ends in zeros: padded or unfinished"))
     return flags
 
 
-def _noise(pulse: np.ndarray) -> np.ndarray:
-    """Signals are brief and noise is everywhere, so the lower quartile of the steps between samples measures noise."""
-    stride = max(1, pulse.shape[1] // 96)
-    steps = np.abs(pulse[:, 2::stride] - pulse[:, :-2:stride])
-    return np.sort(steps)[:, steps.shape[1] // 4]
+def _heard_elsewhere(traces: np.ndarray, start: int, swing: np.ndarray, silent: np.ndarray) -> np.ndarray:
+    """Which `silent` channels hear something from outside the grid, at a moment when most others do not."""
+    rows, heard = np.flatnonzero(silent), np.zeros(len(traces), bool)
+    if len(rows):
+        later = traces[:, max(start, traces.shape[1] // 16) :]
+        resting = baselines(later)
+        offsets = np.abs(later[rows] - resting[rows])
+        peaks, others = offsets.max(1), slice(None, None, -(-len(traces) // 64))
+        shared = np.median(np.abs(later[others][:, offsets.argmax(1)] - resting[others]), axis=0)
+        heard[rows] = (peaks > np.maximum(2 * swing[rows], WEAK * np.median(swing[~silent]))) & (shared < WEAK * peaks)
+    return heard
 
 
-def _clipped(pulse: np.ndarray, rail: np.ndarray, swing: np.ndarray) -> np.ndarray:
-    """Samples pile up at a rail: far more of them than at the next value, and it is not the resting level."""
-    at_rail = pulse == rail[:, None]
-    counts = at_rail.view(np.uint8).sum(1, dtype=np.uint32)
-    clipped = (counts >= CLIPPED_SAMPLES) & (swing > 0)
-    rows = np.flatnonzero(clipped)
-    distance = np.abs(pulse[rows] - rail[rows, None])
-    resting = distance.mean(1) < 0.1 * swing[rows]
-    distance[at_rail[rows]] = np.inf
-    next_to_rail = (distance == distance.min(1, keepdims=True)).sum(1)
-    clipped[rows] = ~resting & (counts[rows] > 3 * next_to_rail)
+def _clipped(traces: np.ndarray) -> np.ndarray:
+    """Channels whose samples pile up at an extreme: far more than at the next value, and not at the resting level."""
+    high, low = traces.max(1), traces.min(1)
+    clipped = np.zeros(len(traces), bool)
+    for rail in (high, low):
+        at_rail = traces == rail[:, None]
+        counts = at_rail.view(np.uint8).sum(1, dtype=np.uint32)
+        rows = np.flatnonzero((counts >= CLIPPED_SAMPLES) & (high > low))
+        distance = np.abs(traces[rows] - rail[rows, None])
+        resting = distance.mean(1) < 0.1 * (high - low)[rows]
+        distance[at_rail[rows]] = np.inf
+        next_to_rail = (distance == distance.min(1, keepdims=True)).sum(1)
+        clipped[rows] |= ~resting & (counts[rows] > 3 * next_to_rail)
     return clipped
 
 
@@ -117,7 +166,7 @@ def blank_tail(acquisition: Acquisition) -> tuple[int, int] | None:
 
 
 def is_cut_off(traces: np.ndarray) -> bool:
-    """The last detector is blank, or signals stop short together. A simulation's fade out one by one."""
+    """Whether the last detector is blank, or all signals stop at once. Those of a simulation fade out one by one."""
     if not traces[-1].any():
         return True
     if traces[:, -BLANK_SAMPLES:].any():

@@ -1,25 +1,81 @@
-"""Detector positions from the settings: a parametric array or a coordinates file."""
+"""Where the detectors are, and which channel recorded each."""
 
-import re
 from math import radians
-from pathlib import Path
 
 import numpy as np
 
-from pa_tui.acquisition.containers import choose_variable, container, variables
-from pa_tui.acquisition.containers.stored import reading
-from pa_tui.acquisition.containers.table import read_table
-from pa_tui.acquisition.limits import check_limit
-from pa_tui.config.scan import ArraySettings
+from pa_tui.acquisition.account import Account
+from pa_tui.acquisition.limits import check_plausible
+from pa_tui.acquisition.model import Origin, Recording
+from pa_tui.config.scan import ArraySettings, InputSettings
 from pa_tui.errors import ScanError
 from pa_tui.geometry import arrays
+from pa_tui.geometry.layout import move_outwards
+from pa_tui.geometry.surface import Surface
 
-UNITS = {"m": 1.0, "cm": 1e-2, "mm": 1e-3, "um": 1e-6}
+
+def mapped_channels(given: InputSettings, recorded: int) -> np.ndarray:
+    """The file's channel for each element of the array."""
+    for name in ("channel_map", "drop_channels"):
+        if (highest := max(getattr(given, name) or (0,))) >= recorded:
+            raise ScanError(f"input.{name} names channel {highest}, but its channels are 0 to {recorded - 1}.")
+    return np.array(given.channel_map or range(recorded))
+
+
+def kept_elements(given: InputSettings, channels: np.ndarray, recorded: int) -> np.ndarray:
+    kept = np.arange(0, len(channels), min(given.keep_every, len(channels)))
+    kept = kept[~np.isin(channels[kept], given.drop_channels)]
+    if not len(kept):
+        raise ScanError(f"input.drop_channels and input.keep_every leave none of its {recorded} channels.")
+    return kept
+
+
+def choose_positions(
+    recording: Recording,
+    array: ArraySettings,
+    listed: np.ndarray | None,
+    count: int,
+    columns: int | None,
+    account: Account,
+) -> np.ndarray:
+    """Those of a coordinates file (`listed`), else of array.shape, else the scan's own. `columns` are the data's."""
+    own = recording.positions
+    if listed is not None:
+        positions, remedy = listed, "Check array.positions and array.unit"
+    elif own is None or array.shape:
+        if array.elements not in (None, count):
+            raise ScanError(f"array.elements is {array.elements}, but it has {count} channels. Correct one of them.")
+        positions, remedy = parametric(array, count, columns), "Check array.radius_mm or array.pitch_mm"
+    else:
+        positions, remedy = own, "Give the geometry with array.shape or array.positions"
+    if positions.shape != (count, 3):
+        raise ScanError(
+            f"it has {count} channels, but the geometry is {' x '.join(map(str, positions.shape))}. "
+            f"{remedy}, or set input.axes or input.channel_map."
+        )
+    if not np.isfinite(positions).all():
+        raise ScanError(f"some detector coordinates are not finite. {remedy}.")
+    if (farthest := np.abs(positions).max()) > 2:
+        raise ScanError(f"detector coordinates of {farthest:g} m are implausible: is the unit wrong? {remedy}.")
+    check_plausible("array's size", float(np.ptp(positions, axis=0).max()), remedy)
+    account.origins["geometry"] = Origin.FILE if positions is own else Origin.SETTING
+    if own is not None and (own.shape != positions.shape or not np.allclose(own, positions, atol=2e-5)):
+        account.flag("overridden", "the geometry in the settings overrides the file's, which differs")
+    return positions
+
+
+def calibrated(positions: np.ndarray, surface: Surface, array: ArraySettings) -> np.ndarray:
+    offset, (cosine, sine) = array.radius_offset_mm * 1e-3, np.multiply(array.ovality_mm, 1e-3)
+    if not (offset or cosine or sine):
+        return positions
+    if surface.kind in ("line", "plane"):
+        raise ScanError("a flat array has no radius. Remove array.radius_offset_mm and array.ovality_mm.")
+    if offset - np.hypot(cosine, sine) <= -surface.radius:
+        raise ScanError("array.radius_offset_mm and array.ovality_mm take away the whole radius. Give them in mm.")
+    return move_outwards(positions, surface.centre, offset, (cosine, sine))
 
 
 def parametric(array: ArraySettings, count: int, columns: int | None) -> np.ndarray:
-    """`columns` is what the scan itself suggests for a planar array."""
-
     def length(name: str) -> float:
         if getattr(array, name) is None:
             raise ScanError(f'array.shape = "{array.shape}" needs a size. Set array.{name}.')
@@ -49,54 +105,3 @@ def _step_deg(array: ArraySettings, count: int) -> float:
     if array.shape == "arc":
         raise ScanError('array.shape = "arc" needs its extent. Set array.span_deg or array.step_deg.')
     return 360 / count
-
-
-def read_positions(path: Path, array: ArraySettings) -> np.ndarray:
-    """A coordinates file as (detectors, 3) in metres. With two coordinates each, the detectors lie at z = 0."""
-    try:
-        with reading(path):
-            kind = container(path)
-            table, unit = _from_text(path) if kind is None else (_from_variables(path, kind, array.variable), None)
-            if not (array.unit or unit):
-                raise ScanError('its unit is not stated. Set array.unit to "m", "cm", "mm" or "um".')
-            if array.unit and unit and array.unit != unit:
-                raise ScanError(f'its header says {unit}, but array.unit is "{array.unit}". Correct one of them.')
-            if table.shape[1] not in (2, 3) or table.shape == (3, 2):
-                table = table.T
-            if table.shape[1] not in (2, 3):
-                raise ScanError(f"it is {table.shape[1]} x {len(table)}. Give N x 3 or 3 x N coordinates.")
-    except ScanError as error:  # never an IncompleteScanError: waiting for the scan would not help
-        raise ScanError(f"array.positions: {error}") from None
-    return np.pad(table.astype(float), ((0, 0), (0, 3 - table.shape[1]))) * UNITS[array.unit or unit or ""]
-
-
-def _from_variables(path: Path, kind: str, name: str | None) -> np.ndarray:
-    found = variables(path, kind)
-    tables = [key for key, data in found.items() if len(data.shape) == 2 and min(data.shape) in (2, 3)]
-    data = found[choose_variable(found, tables, name, "array.variable")]
-    if len(data.shape) != 2:
-        raise ScanError(f"its shape is {data.listed_shape}. Give N x 3 or 3 x N coordinates.")
-    check_limit("detectors", max(data.shape))
-    return data.whole()
-
-
-def _from_text(path: Path) -> tuple[np.ndarray, str | None]:
-    """The coordinates, and their unit if a header such as `x (mm)` states it."""
-    table, header = read_table(path)
-    names = [re.search(r"(?<![a-z])([xyz])(?![a-z])(?:[\W_]+([mcuµμ]?m)\b)?", cell.lower()) for cell in header]
-    columns = {name[1]: column for column, name in reversed(list(enumerate(names))) if name}
-    if max(columns.values(), default=0) >= table.shape[1]:
-        raise ScanError("a column that its header names has no numbers. Fill it in, or remove the name.")
-    units = {re.sub("[µμ]", "u", name[2]) for name in names if name and name[2]}
-    if len(units) > 1:
-        raise ScanError(f"its columns are in different units ({', '.join(sorted(units))}). Use one for all.")
-    if len(columns) >= 2:
-        zeros = np.zeros(len(table))
-        table = np.stack([table[:, columns[axis]] if axis in columns else zeros for axis in "xyz"], 1)
-    else:  # spreadsheets and pandas number the rows and the columns
-        table = table.T if len(table) <= 4 < table.shape[1] else table
-        if table.shape[1] == 4 < len(table) and (np.diff(table[1:, 0]) == 1).all():
-            table = table[:, 1:]
-        if table[0].tolist() == [0, 1, 2]:
-            table = table[1:]
-    return table, next(iter(units), None)

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from pa_tui.acquisition.containers.stored import Stored, reading
+from pa_tui.acquisition.containers.stored import Stored, along, damage_as_error, reading
 from pa_tui.acquisition.model import Recording
 
 ORDER = ("frame", "wavelength", "detector", "time")
@@ -61,23 +61,34 @@ class FrameReader:
         return self.data.stride(axis, budget)
 
 
+def ordered_shape(shape: tuple[int, ...], axes: tuple[str, ...]) -> tuple[int, ...]:
+    """The counts of frames, wavelengths, detectors and samples."""
+    lengths = dict(zip(axes, shape, strict=True))
+    return tuple(lengths.get(name, 1) * (lengths.get("row", 1) if name == "detector" else 1) for name in ORDER)
+
+
 def in_order(values: np.ndarray, axes: tuple[str, ...]) -> np.ndarray:
-    """A (frame, wavelength, detector, time) view of an array with those axes."""
-    named = [name for name in axes if name]
-    values = values.reshape([length for name, length in zip(axes, values.shape, strict=True) if name])
-    values = values.transpose([named.index(name) for name in ORDER if name in named])
-    return np.expand_dims(values, [place for place, name in enumerate(ORDER) if name not in named])
+    """An array with those axes as (frame, wavelength, detector, time). A raster scan's detectors go row by row."""
+    order = ("", "frame", "wavelength", "row", "detector", "time")
+    moved = values.transpose(sorted(range(len(axes)), key=lambda axis: order.index(axes[axis])))
+    return moved.reshape(ordered_shape(values.shape, axes))
 
 
 def ordered(data: Stored, axes: tuple[str, ...]) -> Stored:
-    """The same array as (frame, wavelength, detector, time)."""
-    lengths = dict(zip(axes, data.shape, strict=True))
+    """The same stored array as (frame, wavelength, detector, time)."""
 
     def read(axis: int, start: int, stop: int) -> np.ndarray:
-        span = (axes.index(ORDER[axis]), start, stop) if ORDER[axis] in axes else (0, 0, data.shape[0])
-        return in_order(data.read(*span), axes)
+        if ORDER[axis] in axes and not (ORDER[axis] == "detector" and "row" in axes):
+            return in_order(data.read(axes.index(ORDER[axis]), start, stop), axes)
+        return in_order(data.read(0, 0, data.shape[0]), axes)[along(axis, start, stop)]
 
-    return Stored(tuple(lengths.get(name, 1) for name in ORDER), data.dtype, read)
+    return Stored(ordered_shape(data.shape, axes), data.dtype, read)
+
+
+def first_traces(data: Stored, axes: tuple[str, ...]) -> np.ndarray:
+    """(detectors, samples) of the first pulse, as they are stored."""
+    with damage_as_error():
+        return ordered(data, axes).read(0, 0, 1)[0, 0].astype(np.float32)
 
 
 def digest(source: Path, recording: Recording) -> str:

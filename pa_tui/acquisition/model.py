@@ -42,6 +42,8 @@ class Recording:
     impulse_response: np.ndarray | None = None  # time zero is its middle sample
     axes_origin: Origin | None = None  # given where the reader has already applied `input.axes`
     columns: int | None = None  # detectors in each file of a folder of positions
+    concave: bool = False  # the instrument is known to face its centre of curvature
+    mask_cell: np.ndarray | None = None  # k-Wave's grid step along x, y and z, where it stored no sensor mask
     filter: str | None = None
     band: tuple[float, float] | None = None
     flags: list[Flag] = field(default_factory=list)

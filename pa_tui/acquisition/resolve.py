@@ -7,52 +7,91 @@ from pathlib import Path
 import numpy as np
 
 from pa_tui.acquisition.account import Account
-from pa_tui.acquisition.axes import name_axes
+from pa_tui.acquisition.axes import Expected, name_axes
+from pa_tui.acquisition.coordinates import read_positions
 from pa_tui.acquisition.corrections import gain_factors, impulse_response, pulse_factors
-from pa_tui.acquisition.detectors import parametric, read_positions
-from pa_tui.acquisition.field import check_reached, derive_fov, make_grid, usual_spacing
-from pa_tui.acquisition.frames import ORDER, FrameReader, digest
+from pa_tui.acquisition.detectors import calibrated, choose_positions, kept_elements, mapped_channels
+from pa_tui.acquisition.field import (
+    check_reached,
+    concave_fov,
+    convex_fov,
+    flat_fov,
+    make_grid,
+    stated_fov,
+    usual_spacing,
+)
+from pa_tui.acquisition.frames import FrameReader, digest, first_traces, ordered_shape
 from pa_tui.acquisition.limits import check_plausible, check_size
 from pa_tui.acquisition.model import Acquisition, Origin, Recording
+from pa_tui.acquisition.order import in_mask_order
+from pa_tui.acquisition.side import faces_outward, flat_direction, focus_on_each_side
 from pa_tui.config import Settings
 from pa_tui.config.scan import ArraySettings, InputSettings
 from pa_tui.errors import ScanError
 from pa_tui.geometry.body import Body
-from pa_tui.geometry.layout import Layout, move_outwards
+from pa_tui.geometry.layout import Layout
 from pa_tui.geometry.surface import Surface, fit_surface, weighted_normals
 
 ASSUMED_SPEED = 1500.0
 SMALLEST_Z_STEP = 5e-6  # m; less is the stage's jitter
 
 
-def resolve(source: Path, recording: Recording, settings: Settings, weigh: bool) -> Acquisition:
-    account = Account(list(recording.flags))
-    listed = read_positions(settings.array.positions, settings.array) if settings.array.positions else None
-    axes = _axes(recording, settings, listed, account)
-    lengths = dict(zip(axes, recording.data.shape, strict=True))
-    frames, wavelengths, recorded, samples = (lengths.get(name, 1) for name in ORDER)
+def resolve(
+    source: Path, recording: Recording, settings: Settings, weigh: bool, listed: np.ndarray | None = None
+) -> Acquisition:
+    """`listed` are detector positions that take the place of a coordinates file."""
+    account, array = Account(list(recording.flags)), settings.array
+    if listed is None and array.positions:
+        listed = read_positions(array.positions, array)
+    _require_basics(recording, settings, listed is not None)
+    timing = Account([], account.origins)  # its flags follow those about the axes and the geometry
+    rate, speed, delay = _timing(recording, settings, timing)
+    axes = _axes(recording, settings, listed, (speed / rate, delay * speed), account)
+    frames, wavelengths, recorded, samples = ordered_shape(recording.data.shape, axes)
     check_size(frames, wavelengths, recorded, samples)
-    _require_basics(recording, settings)
 
-    channels = _mapped_channels(settings.input, recorded)
-    positions = _positions(recording, settings, listed, len(channels), account)
-    surface = fit_surface(positions)
-    rate, speed, delay = _timing(recording, settings, account)
-    reach = (delay * speed, (delay + samples / rate) * speed)
-    fov = _fov(recording, settings, account)
+    channels = mapped_channels(settings.input, recorded)
+    columns = _columns(recording, axes, array)
+    positions = choose_positions(recording, array, listed, len(channels), columns, account)
+    account.flags += timing.flags
+    if array.shape == "planar" and frames > 1 and not np.ptp(positions[:, 1]):
+        account.flag("one_row", 'the planar array has one row; a raster needs input.axes = "detector,detector,time"')
+
+    def traces() -> np.ndarray:
+        return first_traces(recording.data, axes)[channels]
+
+    if recording.mask_cell is not None and not settings.input.channel_map:
+        masked = in_mask_order(positions, recording.mask_cell, traces)
+        if masked is not None:
+            positions = masked
+            account.flag("channel_order", "sensors assumed in a binary mask's order; --copy_sensor_mask confirms it")
+    surface, reach = fit_surface(positions), (delay * speed, (delay + samples / rate) * speed)
+
+    def focus() -> tuple[float, float]:
+        return focus_on_each_side(traces(), positions, surface, speed / rate, delay * rate)
+
+    fov, outward = stated_fov(recording.fov, settings.grid.fov_mm, positions, surface, reach, account), None
+    if surface.kind in ("line", "plane"):
+        if fov is None:
+            fov = flat_fov(positions, surface, reach, flat_direction(surface, array.facing, reach[1], account))
+    elif fov is None or array.facing:
+        facing = array.facing or ("inward" if array.shape or recording.concave else None)
+        outward = faces_outward(positions, surface, facing, focus, account)
     if fov is None:
-        fov = derive_fov(positions, surface, reach)
+        fov = convex_fov(positions, surface, reach) if outward else concave_fov(positions, surface)
     check_reached(fov, positions, reach)
     spacing = account.choose("spacing", settings.grid.spacing_mm, None, "mm", 1e-3)
     spacing = spacing or usual_spacing(fov, speed / rate, account.origins["grid"])
     groups, stack_z = _frame_groups(recording, settings.input, frames, fov[5] - fov[4] < 1.5 * spacing, account)
     grid = make_grid(fov, spacing, 1 if stack_z is None else len(stack_z))
 
-    positions = _calibrated(positions, surface, settings.array)
-    kept = _kept(settings.input, channels, recorded)
+    positions = calibrated(positions, surface, array)
+    kept = kept_elements(settings.input, channels, recorded)
     positions, channels = positions[kept], channels[kept]
+    if len(kept) < 3:
+        account.flag("few_detectors", f"{len(kept)} detector{'s' * (len(kept) > 1)} cannot tell where a source is")
     in_plane = abs((grid.centre - surface.centre) @ surface.basis[2]) < spacing and grid.is_plane
-    normals = weighted_normals(positions, grid.centre, in_plane) if weigh else np.zeros_like(positions)
+    normals = weighted_normals(positions, grid.lattice(), in_plane, outward) if weigh else np.zeros_like(positions)
     signal = settings.signal
     by_pulse = pulse_factors(recording, signal, (frames, wavelengths), account)
     by_channel, by_sample = gain_factors(recording, signal, recorded, samples, account)
@@ -62,7 +101,7 @@ def resolve(source: Path, recording: Recording, settings: Settings, weigh: bool)
     body = None
     if signal.body_speed_of_sound and signal.body_outline:
         body = Body.from_setting(signal.body_speed_of_sound, signal.body_outline)
-    named_axes = tuple(zip(axes, recording.data.shape, strict=True))
+    named_axes = tuple(zip((name.replace("row", "detector") for name in axes), recording.data.shape, strict=True))
     return Acquisition(
         source=source,
         format=recording.format,
@@ -84,19 +123,27 @@ def resolve(source: Path, recording: Recording, settings: Settings, weigh: bool)
         flags=tuple(account.flags),
         channels=channels,
         axes=named_axes[::-1] if recording.data.column_major else named_axes,
-        geometry=_describe(surface),
+        geometry=_describe(surface, outward),
         digest=partial(digest, source, recording),
     )
 
 
-def _axes(recording: Recording, settings: Settings, listed: np.ndarray | None, account: Account) -> tuple[str, ...]:
-    known = recording.positions if listed is None else listed
-    count = settings.array.elements or (None if known is None else len(known))
-    if settings.input.channel_map:
-        count = len(settings.input.channel_map)
-    axes, account.origins["axes"] = name_axes(recording, settings.input.axes, count)
-    if account.origins["axes"] == Origin.ASSUMED:
-        account.flag("axes_assumed", "the longest axis is assumed to be time; input.axes confirms it")
+def _axes(
+    recording: Recording, settings: Settings, listed: np.ndarray | None, sound: tuple[float, float], account: Account
+) -> tuple[str, ...]:
+    """`sound` is how far it travels in one sample, and before the first."""
+    array, known = settings.array, recording.positions if listed is None else listed
+    curved = array.shape in ("ring", "arc", "sphere", "bowl")
+    expected = Expected(
+        len(settings.input.channel_map or ()) or array.elements or (None if known is None else len(known)),
+        len(settings.signal.wavelengths_nm or ()),
+        array.columns if array.shape == "planar" else None,
+        ((array.radius_mm or 0) * 1e-3 - sound[1]) / sound[0] if curved else 0,
+    )
+    named = name_axes(recording, settings.input.axes, expected)
+    axes, account.origins["axes"] = named.names, named.origin
+    if named.doubt:
+        account.flag("axes_assumed", f"{named.doubt}; input.axes confirms it")
     elif recording.axes and account.origins["axes"] == Origin.SETTING:
         pairs = zip(axes, recording.axes, recording.data.shape, strict=True)
         if any(ours != theirs and length > 1 for ours, theirs, length in pairs):
@@ -104,73 +151,31 @@ def _axes(recording: Recording, settings: Settings, listed: np.ndarray | None, a
     return axes
 
 
-def _require_basics(recording: Recording, settings: Settings) -> None:
+def _columns(recording: Recording, axes: tuple[str, ...], array: ArraySettings) -> int | None:
+    """The detectors in each row, where the data's own shape gives them."""
+    if "row" not in axes:
+        return recording.columns
+    columns = recording.data.shape[axes.index("detector")]
+    if array.shape == "planar" and array.columns not in (None, columns):
+        raise ScanError(f"array.columns is {array.columns}, but its x axis has {columns}. Remove array.columns.")
+    return columns
+
+
+def _require_basics(recording: Recording, settings: Settings, listed: bool) -> None:
     """Name everything that is missing at once, so that one edit is enough."""
     missing = {}
     if recording.sampling_rate is None and settings.signal.sampling_rate_mhz is None:
         missing["sampling rate"] = "signal.sampling_rate_mhz"
-    if recording.positions is None and not (settings.array.shape or settings.array.positions):
+    if recording.positions is None and not (settings.array.shape or listed):
         missing["geometry"] = "array.shape with array.radius_mm or array.pitch_mm, or array.positions with array.unit"
+        if recording.mask_cell is not None:
+            missing["geometry"] += " (better, simulate with --copy_sensor_mask, which stores the sensors in order)"
     if missing:
         shape = " x ".join(map(str, recording.data.listed_shape))
         raise ScanError(
             f"no {' and no '.join(missing)} for its {shape} values. Set {'; and '.join(missing.values())}. "
             "They go in config.toml (`pa-tui init` writes one), under a profile if other kinds of scan share it."
         )
-
-
-def _mapped_channels(given: InputSettings, recorded: int) -> np.ndarray:
-    for name in ("channel_map", "drop_channels"):
-        if (highest := max(getattr(given, name) or (0,))) >= recorded:
-            raise ScanError(f"input.{name} names channel {highest}, but its channels are 0 to {recorded - 1}.")
-    return np.array(given.channel_map or range(recorded))
-
-
-def _kept(given: InputSettings, channels: np.ndarray, recorded: int) -> np.ndarray:
-    kept = np.arange(0, len(channels), min(given.keep_every, len(channels)))
-    kept = kept[~np.isin(channels[kept], given.drop_channels)]
-    if not len(kept):
-        raise ScanError(f"input.drop_channels and input.keep_every leave none of its {recorded} channels.")
-    return kept
-
-
-def _positions(
-    recording: Recording, settings: Settings, listed: np.ndarray | None, count: int, account: Account
-) -> np.ndarray:
-    array, own = settings.array, recording.positions
-    if listed is not None:
-        positions, remedy = listed, "Check array.positions and array.unit"
-    elif own is None or array.shape:
-        if array.elements not in (None, count):
-            raise ScanError(f"array.elements is {array.elements}, but it has {count} channels. Correct one of them.")
-        positions, remedy = parametric(array, count, recording.columns), "Check array.radius_mm or array.pitch_mm"
-    else:
-        positions, remedy = own, "Give the geometry with array.shape or array.positions"
-    if positions.shape != (count, 3):
-        raise ScanError(
-            f"it has {count} channels, but the geometry is {' x '.join(map(str, positions.shape))}. "
-            f"{remedy}, or set input.axes or input.channel_map."
-        )
-    if not np.isfinite(positions).all():
-        raise ScanError(f"some detector coordinates are not finite. {remedy}.")
-    if (farthest := np.abs(positions).max()) > 2:
-        raise ScanError(f"detector coordinates of {farthest:g} m are implausible: is the unit wrong? {remedy}.")
-    check_plausible("array's size", float(np.ptp(positions, axis=0).max()), remedy)
-    account.origins["geometry"] = Origin.FILE if positions is own else Origin.SETTING
-    if own is not None and (own.shape != positions.shape or not np.allclose(own, positions, atol=2e-5)):
-        account.flag("overridden", "the geometry in the settings overrides the file's, which differs")
-    return positions
-
-
-def _calibrated(positions: np.ndarray, surface: Surface, array: ArraySettings) -> np.ndarray:
-    offset, (cosine, sine) = array.radius_offset_mm * 1e-3, np.multiply(array.ovality_mm, 1e-3)
-    if not (offset or cosine or sine):
-        return positions
-    if surface.kind in ("line", "plane"):
-        raise ScanError("a flat array has no radius. Remove array.radius_offset_mm and array.ovality_mm.")
-    if offset - np.hypot(cosine, sine) <= -surface.radius:
-        raise ScanError("array.radius_offset_mm and array.ovality_mm take away the whole radius. Give them in mm.")
-    return move_outwards(positions, surface.centre, offset, (cosine, sine))
 
 
 def _timing(recording: Recording, settings: Settings, account: Account) -> tuple[float, float, float]:
@@ -197,24 +202,6 @@ def _band(recording: Recording, settings: Settings, rate: float, account: Accoun
     if given and given[0] * 1e6 >= rate / 2:
         raise ScanError(f"signal.band_mhz starts above {rate / 2e6:g} MHz, half its sampling rate. Give it in MHz.")
     return (given[0] * 1e6, given[1] * 1e6) if given else recording.band
-
-
-def _fov(recording: Recording, settings: Settings, account: Account) -> np.ndarray | None:
-    own = recording.fov
-    if own is not None:
-        believable = own.size == 6 and np.abs(own).max() <= 1
-        own = np.sort(own.reshape(3, 2)).ravel() if believable else None
-        if own is not None and (own[1::2] > own[::2]).sum() < 2:
-            own = None
-    if settings.grid.fov_mm:
-        fov, account.origins["grid"] = np.array(settings.grid.fov_mm) * 1e-3, Origin.SETTING
-        if own is not None and not np.allclose(own, fov, atol=1e-6):
-            account.flag("overridden", "grid.fov_mm overrides the file's field of view")
-        return fov
-    if own is None and recording.fov is not None:
-        account.flag("fov_assumed", "the file's field of view is implausible, so one was derived from the array")
-    account.origins["grid"] = Origin.ASSUMED if own is None else Origin.FILE
-    return own
 
 
 def _frame_groups(
@@ -276,6 +263,10 @@ def _wavelengths(
     return given
 
 
-def _describe(surface: Surface) -> str:
+def _describe(surface: Surface, outward: bool | None) -> str:
     curved = surface.kind in ("curve", "sphere")
-    return f"on a {surface.kind}" + (f" of radius {surface.radius * 1e3:.4g} mm" if curved else "")
+    return (
+        f"on a {surface.kind}"
+        + (f" of radius {surface.radius * 1e3:.4g} mm" if curved else "")
+        + ", facing outward" * bool(outward)
+    )

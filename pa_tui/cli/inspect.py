@@ -33,12 +33,12 @@ def inspect(
     as_json: JsonOption = False,
 ) -> None:
     """Show how a scan is understood, and where each value came from."""
-    from pa_tui.acquisition import find_scans
+    from pa_tui.acquisition import find_scans, no_scans_in
 
     settings = settings_from(config, assignments)
     sources, failed = list(find_scans(path, settings)), False
     if not sources:
-        raise ScanError(f"{path}: no scans in this folder. For other file endings, set input.extensions.")
+        raise no_scans_in(path)
     for source in sources:
         try:
             record, lines = _understand(source, settings)
@@ -60,7 +60,7 @@ def _understand(source: Path, settings: "Settings") -> tuple[dict[str, Any], lis
     profile, scan = profile_for(settings, source), open_scan(source, settings_for_scan(settings, source), weigh=False)
     flags, known = list(scan.flags), facts(scan)
     if len(scan.wavelengths_nm) * scan.layout.detectors * scan.samples <= CHECKED_VALUES and scan.frames == 1:
-        flags += checks.describe([checks.check_frame(scan.read_frame(0), last=True)], scan.channels)
+        flags += checks.describe([checks.check_frame(scan.read_frame(0), scan.layout, last=True)], scan.channels)
     record: dict[str, Any] = {"source": str(source.absolute()), "error": None, "profile": profile, "flags": flags}
     record |= {fact.key: {"value": fact.value, "origin": fact.origin} for fact in known}
     rows = (

@@ -5,6 +5,7 @@ from difflib import get_close_matches
 from functools import cache
 from pathlib import Path
 from typing import Any, Literal, get_args, get_origin
+from unicodedata import category
 
 from pydantic.fields import FieldInfo
 
@@ -65,7 +66,7 @@ def tidy_value(key: str, value: Any, folder: Path) -> Any:
     if key == "device" or any(get_origin(kind) is Literal for kind in kinds):
         return value.strip().lower()
     if Path in kinds or any(key in method.files for method in METHODS.values()):
-        if not value.isprintable():
+        if any(category(character) == "Cc" for character in value):
             raise SettingsError(f"{key} holds a control character. Write paths with / or in single quotes.")
         try:
             path = folder / Path(value).expanduser()

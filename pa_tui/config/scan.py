@@ -28,7 +28,8 @@ class InputSettings(Section):
     axes: Annotated[tuple[Axis, ...], Listed] | None = Field(
         None,
         description="Order of the axes, out of frame, wavelength, detector and time: as MATLAB lists them for a MAT "
-        "file, else slowest first. Unset: the axis that matches the geometry is the detectors.",
+        "file, else slowest first. A raster scan has two detector axes: y, then x. Unset: the axis that matches the "
+        "geometry is the detectors.",
         examples=[["detector", "time"]],
     )
     dtype: SampleType | None = Field(None, description="Sample type of headerless binary.", examples=["int16"])
@@ -60,8 +61,10 @@ class InputSettings(Section):
     @field_validator("axes")
     @classmethod
     def _distinct_with_time(cls, axes: tuple[Axis, ...] | None) -> tuple[Axis, ...] | None:
-        if axes is not None and (len(set(axes)) < len(axes) or "time" not in axes):
-            raise ValueError('name each axis once, "time" among them')
+        if axes is not None and (
+            "time" not in axes or any(axes.count(name) > 1 + (name == "detector") for name in axes)
+        ):
+            raise ValueError('name each axis once, "time" among them; only "detector" may come twice')
         return axes
 
     @field_validator("shape")
@@ -113,6 +116,12 @@ class ArraySettings(Section):
     )
     step_mm: float | None = Field(
         None, gt=0, description="Distance between a planar array's rows, along y. Unset: pitch_mm.", examples=[0.1]
+    )
+    facing: Literal["inward", "outward", "+x", "-x", "+y", "-y", "+z", "-z"] | None = Field(
+        None,
+        description="Where the array looks: inward or outward if it is curved, +z, -z, +y and so on if it is flat. "
+        "Unset: towards the field of view, or as the scan suggests.",
+        examples=["outward"],
     )
     positions: Path | None = Field(
         None,

@@ -78,6 +78,11 @@ class Grid:
     def views(self) -> tuple[str, ...]:
         return (self.main_view,) if self.is_plane else tuple(VIEWS)
 
+    def lattice(self) -> np.ndarray:
+        """(points, 3) spread evenly through the grid, seven along each axis."""
+        places = [np.unique(axis[0] + (axis[-1] - axis[0]) * (np.arange(7) + 0.5) / 7) for axis in self.axes]
+        return np.stack(np.meshgrid(*places), -1).reshape(-1, 3)
+
     def view_axes(self, view: str) -> tuple[np.ndarray, np.ndarray]:
         """Coordinates of a view's columns and rows."""
         return getattr(self, view[0]), getattr(self, view[1])

@@ -10,6 +10,7 @@ from pa_tui.geometry.layout import unit
 FLAT = 0.01  # a spread below this share of the next larger one counts as none
 HOLE = 4  # a gap this many times the pitch around it is an opening, which no element stands for
 NEIGHBOURS = 24
+FEWEST_FOR_A_SIDE = 8  # any few points lie on some circle or sphere
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,23 +48,32 @@ def _single_file(places: np.ndarray, scatter: float) -> bool:
 
 def depth_direction(surface: Surface) -> np.ndarray:
     """Where a line or a plane looks, with nothing else to go by: along +z if it can, else +y, else +x."""
-    options = [_across(surface, axis) for axis in np.eye(3)[::-1]]
+    options = [across(surface, axis) for axis in np.eye(3)[::-1]]
     return unit(next(option for option in options if np.linalg.norm(option) > 0.5))
 
 
-def weighted_normals(positions: np.ndarray, target: np.ndarray, in_plane: bool = False) -> np.ndarray:
-    """Normals that face `target`. Their lengths are the elements' shares of the surface, with a mean of one.
+def encloses(positions: np.ndarray, surface: Surface) -> bool:
+    """Whether a curved array wraps around its centre: more than half a ring, or about a hemisphere."""
+    return bool(np.linalg.norm(positions.mean(0) - surface.centre) <= 0.6 * surface.radius)
 
-    `in_plane` says that the image lies in the detectors' own plane, so that they outline it whatever their shape.
+
+def weighted_normals(
+    positions: np.ndarray, targets: np.ndarray, in_plane: bool = False, outward: bool | None = None
+) -> np.ndarray:
+    """Normals on the side of the array where `targets`, one point or many, lie.
+
+    Their lengths are the elements' shares of the surface, with a mean of one. `in_plane` says that the image lies in
+    the detectors' own plane, so that they outline it whatever their shape. `outward` gives a curved array's side.
     """
+    targets = np.atleast_2d(targets)
+    target = targets.mean(0)
     _, first, spot, repeats = np.unique(
         _spot_keys(positions), return_index=True, return_inverse=True, return_counts=True
     )
     points = positions[first]
     surface = fit_surface(points)
     if surface.kind == "line":
-        facing = _across(surface, target - surface.centre)
-        normals = np.broadcast_to(facing if np.linalg.norm(facing) > 1e-9 else depth_direction(surface), points.shape)
+        normals = np.broadcast_to(_facing_from_line(surface, targets), points.shape)
         areas = _along_curve(points, points @ surface.basis[0])[1]
     elif surface.kind == "curve" or (surface.kind == "plane" and in_plane):
         local = (points - (surface.centre if surface.kind == "curve" else target)) @ surface.basis[:2].T
@@ -79,8 +89,43 @@ def weighted_normals(positions: np.ndarray, target: np.ndarray, in_plane: bool =
     towards = target - points
     normals = unit(np.where(np.linalg.norm(normals, axis=1, keepdims=True) > 0, normals, towards))
     normals = np.where((normals * towards).sum(1, keepdims=True) < -1e-9, -normals, normals)
+    if len(points) >= FEWEST_FOR_A_SIDE and surface.kind in ("curve", "sphere", "surface"):
+        normals = _on_one_side(normals, points, surface, targets, outward)
     shares = (areas / repeats)[spot]
     return normals[spot] * (shares / shares.mean())[:, None]
+
+
+def _facing_from_line(line: Surface, targets: np.ndarray) -> np.ndarray:
+    """Towards the targets. If they lie evenly about the line, a direction in which they extend."""
+    offsets = across(line, targets - line.centre)
+    if np.linalg.norm(offsets.mean(0)) > 1e-9:
+        return offsets.mean(0)
+    usual = depth_direction(line)
+    if np.abs(offsets @ usual).max() > 1e-9 or np.abs(offsets).max() <= 1e-9:
+        return usual
+    return offsets[offsets.sum(1).argmax()]
+
+
+def _on_one_side(
+    normals: np.ndarray, points: np.ndarray, surface: Surface, targets: np.ndarray, outward: bool | None
+) -> np.ndarray:
+    """Turn all normals to one face of the array. Each on its own would face a shallow grid through a convex probe."""
+    if surface.kind == "surface":
+        axis = np.linalg.eigh(normals.T @ normals)[1][:, -1]
+        is_sheet = np.quantile(np.abs(normals @ axis), 0.05) > 0.3
+        if not is_sheet:  # it surrounds the grid, or has no clear shape
+            return -normals if outward else normals
+        inwards = np.broadcast_to(axis, points.shape)
+    else:
+        inwards = surface.centre - points
+    normals = np.where((normals * inwards).sum(1, keepdims=True) < 0, -normals, normals)
+    if surface.kind != "surface" and outward is None and encloses(points, surface):
+        outward = bool(np.linalg.norm(targets.mean(0) - surface.centre) > surface.radius)
+    if outward is None or surface.kind == "surface":  # each target votes for its side of the detector nearest to it
+        some = slice(None, None, -(-len(points) // 1024))
+        nearest = ((points[some] ** 2).sum(1) - 2 * targets @ points[some].T).argmin(1)
+        outward = bool(np.sign(((targets - points[some][nearest]) * normals[some][nearest]).sum(1)).sum() < 0)
+    return -normals if outward else normals
 
 
 def _spot_keys(positions: np.ndarray) -> np.ndarray:
@@ -131,7 +176,7 @@ def _lattice_cells(points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return normals, (areas + areas[np.concatenate(nearest)].mean(1)) / 2  # steadier on scattered points
 
 
-def _across(surface: Surface, vector: np.ndarray) -> np.ndarray:
+def across(surface: Surface, vector: np.ndarray) -> np.ndarray:
     """The part of a vector that is perpendicular to a line or a plane."""
     span = surface.basis[: 1 if surface.kind == "line" else 2]
-    return vector - (span @ vector) @ span
+    return vector - (vector @ span.T) @ span

@@ -32,7 +32,16 @@ class Shots:
 
     def filtered(self, acquisition: Acquisition, device: torch.device) -> tuple[Tensor, Layout]:
         layout = acquisition.layout.select(self.usable)
-        return filter_traces(upload(self.raw, device), layout, acquisition.filter, acquisition.band), layout
+        traces = filter_traces(
+            upload(self.raw, device),
+            layout,
+            acquisition.filter,
+            acquisition.band,
+            phase=acquisition.phase,
+            impulse_response=acquisition.impulse_response,
+            time_factors=acquisition.time_factors,
+        )
+        return traces, layout
 
 
 def read_shot(acquisition: Acquisition, frame: int, wavelength: int) -> Shots:
@@ -62,8 +71,12 @@ def _batches(acquisition: Acquisition, most: int) -> Iterator[Shots]:
     wavelengths = len(acquisition.wavelengths_nm)
     spread = np.linspace(0, acquisition.frames - 1, max(1, most // wavelengths)).round().astype(int).tolist()
     held: list[Shots] = []
+    empty = 0
     for frame in dict.fromkeys([*spread, *range(acquisition.frames)]):
         shots = _read(acquisition, frame)
+        empty += shots.checks[frame].empty
+        if empty == acquisition.frames:
+            raise _no_signal(acquisition)
         if held and not np.array_equal(shots.usable, held[0].usable):
             yield _join(held)
         for wavelength in range(wavelengths):
@@ -76,16 +89,21 @@ def _batches(acquisition: Acquisition, most: int) -> Iterator[Shots]:
 
 def _read(acquisition: Acquisition, frame: int) -> Shots:
     raw = acquisition.read_frame(frame)
-    check = check_frame(raw, last=frame == acquisition.frames - 1)
+    check = check_frame(raw, acquisition.layout, last=frame == acquisition.frames - 1)
     usable = check.usable
+    if acquisition.frames == 1 and (check.empty or not usable.any()):
+        raise _no_signal(acquisition)
     if not usable.any():
-        if acquisition.frames == 1:
-            raise ScanError(
-                f"{acquisition.source.name}: no channel holds usable samples. Check the detectors, and rescan."
-            )
         raw, usable = np.zeros_like(raw), ~usable  # flagged by its check; the other frames are still worth having
     places = [(frame, wavelength) for wavelength in range(len(raw))]
     return Shots(places, raw if usable.all() else raw[:, usable], usable, {frame: check})
+
+
+def _no_signal(acquisition: Acquisition) -> ScanError:
+    return ScanError(
+        f"{acquisition.source.name}: no channel holds usable samples: each is constant or not finite. "
+        "Check the laser and the detectors, and rescan."
+    )
 
 
 def _join(held: list[Shots]) -> Shots:

@@ -1,6 +1,6 @@
 """From raw traces to the ones that are back-projected."""
 
-from math import ceil, log2
+from math import ceil, log2, pi
 
 import numpy as np
 import torch
@@ -11,22 +11,38 @@ from pa_tui.recon.memory import piece, upload
 
 SPIKE_SECONDS = 0.5e-6  # the laser's electrical spike; sound travels 0.75 mm in that time
 BUTTERWORTH_ORDER = 4
+RESPONSE_FLOOR = 0.02  # of the response's peak: deconvolution boosts no frequency over 25 times more than that one
 BASELINE_SAMPLES = 128
 CHUNK_SAMPLES = 1 << 24  # bounds the temporaries of a scanned array's traces
 
 
-def filter_traces(raw: Tensor, layout: Layout, kind: str, band: tuple[float, float] | None) -> Tensor:
-    """Remove the baseline and the laser spike, band-pass (Hz), and apply "ubp", "hilbert" or "none".
+def filter_traces(
+    raw: Tensor,
+    layout: Layout,
+    kind: str,
+    band: tuple[float, float] | None,
+    *,
+    phase: float = 0.0,
+    impulse_response: np.ndarray | None = None,
+    time_factors: np.ndarray | None = None,
+) -> Tensor:
+    """Remove the baseline and the laser spike, undo the receiver, band-pass (Hz), and apply "ubp", "hilbert" or "none".
 
-    The traces are (..., detectors, samples), and are left as they were.
+    The traces are (..., detectors, samples), and are left as they were. The receiver is undone by multiplying each
+    sample by its `time_factors`, deconvolving the `impulse_response`, and turning every frequency back by `phase`.
     """
     rows = raw.reshape(-1, raw.shape[-1])
     filtered = torch.empty_like(rows)
     count = max(1, piece(CHUNK_SAMPLES) // rows.shape[1])
+    turn, transfer = phase + pi / 2 * (kind == "hilbert"), None
+    if band is not None or turn or impulse_response is not None:
+        transfer = _transfer(rows.shape[1], layout.sampling_rate, band, turn, impulse_response)
     for source, target in zip(rows.split(count), filtered.split(count), strict=True):
         traces = _remove_baseline_and_spike(source, layout)
-        if band is not None or kind == "hilbert":
-            traces = _shape_spectrum(traces, layout.sampling_rate, band, quadrature=kind == "hilbert")
+        if time_factors is not None:
+            traces *= upload(time_factors, traces.device)
+        if transfer is not None:
+            traces = _shape_spectrum(traces, transfer)
         target.copy_(_universal(traces, layout.first_sample) if kind == "ubp" else traces)
     return filtered.view(raw.shape)
 
@@ -43,12 +59,13 @@ def _remove_baseline_and_spike(traces: Tensor, layout: Layout) -> Tensor:
 
 def hilbert(traces: Tensor) -> Tensor:
     """The Hilbert transform of (detectors, samples)."""
-    return _shape_spectrum(traces, 1, None, quadrature=True)
+    return _shape_spectrum(traces, _transfer(traces.shape[1], 1, None, pi / 2, None))
 
 
-def _shape_spectrum(traces: Tensor, rate: float, band: tuple[float, float] | None, quadrature: bool) -> Tensor:
-    """A Butterworth band-pass without its phase, and for `quadrature` a turn of -90 degrees."""
-    samples = traces.shape[1]
+def _transfer(
+    samples: int, rate: float, band: tuple[float, float] | None, turn: float, impulse_response: np.ndarray | None
+) -> np.ndarray:
+    """The factor for each frequency: a Butterworth band-pass without its phase, times exp(-i turn) / response."""
     unit = 1 << max(1, int(log2(samples)) - 2)
     padded = ceil(1.2 * samples / unit) * unit  # a fast length, with room that keeps the ends from wrapping round
     frequency = np.fft.rfftfreq(padded, 1 / rate)
@@ -56,10 +73,26 @@ def _shape_spectrum(traces: Tensor, rate: float, band: tuple[float, float] | Non
     with np.errstate(over="ignore"):
         gain = (1 + (frequency / high) ** (2 * BUTTERWORTH_ORDER)) ** -0.5
         gain *= (1 + (low / frequency.clip(1e-30)) ** (2 * BUTTERWORTH_ORDER)) ** -0.5
-    if quadrature:
-        gain[[0, -1]] = 0  # cuFFT's answer is undefined if the DC or the Nyquist term is imaginary
-    factor = (-1j * gain).astype(np.complex64) if quadrature else gain.astype(np.float32)
-    return torch.fft.irfft(torch.fft.rfft(traces, padded).mul_(upload(factor, traces.device)), padded)[:, :samples]
+    factor = gain * np.exp(-1j * turn)
+    if impulse_response is not None:
+        factor *= _inverse(impulse_response, padded)
+    factor[[0, -1]] = factor[[0, -1]].real  # cuFFT's answer is undefined if the DC or the Nyquist term is imaginary
+    return factor.astype(np.complex64)
+
+
+def _inverse(response: np.ndarray, length: int) -> np.ndarray:
+    """Wiener's inverse, H* / (|H|^2 + floor^2), under the Hann window over all frequencies that PATATO uses."""
+    centred = np.bincount((np.arange(len(response)) - len(response) // 2) % length, response, length)
+    spectrum = np.fft.rfft(centred)
+    power = np.abs(spectrum) ** 2
+    window = np.cos(np.linspace(0, pi / 2, len(spectrum))) ** 2
+    return window * spectrum.conj() / (power + RESPONSE_FLOOR**2 * power.max())
+
+
+def _shape_spectrum(traces: Tensor, transfer: np.ndarray) -> Tensor:
+    padded = 2 * (len(transfer) - 1)
+    spectra = torch.fft.rfft(traces, padded).mul_(upload(transfer, traces.device))
+    return torch.fft.irfft(spectra, padded)[:, : traces.shape[1]]
 
 
 def _universal(traces: Tensor, first_sample: float) -> Tensor:

@@ -2,8 +2,12 @@ import numpy as np
 import pytest
 
 from pa_tui.acquisition.checks import check_frame, describe
+from pa_tui.errors import ScanError
 from pa_tui.geometry import arrays
-from tests.support.writers import TRACES, waves
+from pa_tui.geometry.grid import Grid
+from pa_tui.geometry.layout import Layout
+from pa_tui.pipeline.batches import read_batches
+from tests.support.writers import RATE, SPEED, TRACES, ipasc, understand, waves
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -60,3 +64,77 @@ def test_empty_frames_and_wavelengths():
     assert describe([check_frame(flat)]) == ["empty frame"]
     assert describe([check_frame(flat), check_frame(measured())]) == ["1 of 2 frames empty"]
     assert describe([check_frame(np.concatenate([flat, measured()]))]) == ["1 empty wavelength"]
+
+
+RING = arrays.ring(64, 0.02)
+SIGNALS = waves(RING, samples=450)
+
+
+def layout_of(positions=RING, fov=(-0.0125, 0.0125, -0.0125, 0.0125, 0, 0)):
+    return Layout(positions, positions, RATE, SPEED, 0, Grid.from_fov(fov, 2e-4))
+
+
+def with_noise(traces, noise=5, seed=0):
+    return (traces + np.random.default_rng(seed).normal(2000, noise, traces.shape)).round()[None].astype("f4")
+
+
+@pytest.mark.parametrize("count", [1, 32, 33, 48, 60])
+@pytest.mark.parametrize("noise", [0.3, 5, 15])
+def test_any_share_of_channels_that_hold_only_noise_is_dead(count, noise):
+    check = check_frame(with_noise(SIGNALS * (np.arange(64) >= count)[:, None], noise), layout_of())
+    assert np.flatnonzero(check.dead).tolist() == list(range(count))
+    assert [flag.code for flag in describe([check])] == ["dead"]
+
+
+def test_a_burst_in_two_channels_does_not_condemn_a_faint_scan():
+    traces = with_noise(SIGNALS, 1000)
+    traces[0, :2, 250] = 60000
+    check = check_frame(traces, layout_of())
+    assert check.usable.all()
+    assert "all but 2 of the channels hold only noise" in describe([check])
+
+
+@pytest.mark.parametrize("spike", [slice(0, 16), slice(42, 60), slice(67, 82), slice(140, 150)])
+@pytest.mark.parametrize("saturates", [True, False])
+def test_a_trigger_spike_neither_hides_dead_channels_nor_counts_as_clipping(spike, saturates):
+    traces = with_noise(SIGNALS * (np.arange(64) >= 18)[:, None])
+    gains = np.random.default_rng(1).uniform(0.3, 1, (64, 1))
+    traces[0, :, :8] = 0
+    traces[0, :, spike] = 4095 if saturates else 2000 + 1500 * gains * np.cos(np.arange(spike.stop - spike.start))
+    assert describe([check_frame(traces, layout_of())]) == ["18 dead channels (0, 1, 2, 3, 4, 5, ...)"]
+
+
+def test_what_lies_outside_the_images_samples_is_not_judged():
+    traces = with_noise(SIGNALS * (np.arange(64) >= 3)[:, None])
+    traces[0, :, 440:] = traces[0, 20:30, 150:160] = 4095
+    small = layout_of(fov=(-0.003, 0.003, -0.003, 0.003, 0, 0))
+    assert describe([check_frame(traces, small)]) == ["3 dead channels (0, 1, 2)"]
+
+
+@pytest.mark.parametrize("noise", [0, 2])
+@pytest.mark.parametrize("depth", [2.0, 6.0, 9.0, 14.0])
+def test_a_grid_beside_the_object_kills_no_channel(noise, depth):
+    line = arrays.linear(64, 3e-4)
+    traces = with_noise(waves(line, {(-4.0, 0, depth): 1}, 450), noise)
+    assert describe([check_frame(traces, layout_of(line, (-1e-3, 1e-3, 0, 0, 4e-3, 5e-3)))]) == []
+
+
+def test_signals_that_fade_into_the_noise_are_not_dead():
+    fading = SIGNALS * np.exp(-np.arange(64) / 6)[:, None]
+    assert describe([check_frame(with_noise(fading), layout_of())]) == []
+
+
+def test_interleaved_channels_are_flagged():
+    row_by_row = np.lexsort(RING.round(6).T)
+    assert describe([check_frame(with_noise(SIGNALS), layout_of(), last=True)]) == []
+    for order in (row_by_row, np.arange(64).reshape(2, 32).T.ravel()):
+        flags = describe([check_frame(with_noise(SIGNALS[order]), layout_of(), last=True)])
+        assert [flag.code for flag in flags] == ["channel_order"]
+
+
+@pytest.mark.parametrize("frames", [1, 3])
+@pytest.mark.parametrize("value", [0, 2048, np.nan])
+def test_a_scan_with_no_signal_fails(tmp_path, frames, value):
+    scan = understand(ipasc(tmp_path / "a.h5", np.full((48, 200, 1, frames), value)))
+    with pytest.raises(ScanError, match=r"a\.h5: no channel holds usable samples"):
+        list(read_batches(scan))

@@ -9,6 +9,7 @@ import pytest
 from scipy import ndimage
 
 from pa_tui.acquisition.checks import check_frame, describe
+from pa_tui.geometry import arrays
 from tests.acquisition.imaging import direct_image
 from tests.support import writers as write
 from tests.support.writers import understand
@@ -20,7 +21,7 @@ pytestmark = pytest.mark.skipif(not MOUSE.exists(), reason="PA_TUI_DATA is not s
 
 def healthy_image(path, settings=None):
     scan = understand(DATA / path, settings)
-    assert describe([check_frame(scan.read_frame(0))]) == []
+    assert describe([check_frame(scan.read_frame(0), scan.layout, last=True)]) == []
     return direct_image(scan)[0].squeeze(), scan.layout.grid
 
 
@@ -30,9 +31,23 @@ def correlation(first, second):
 
 def test_the_mouse_matches_patatos_own_image():
     half = 24.975 / 332 * 333 / 2
-    image, _ = healthy_image(MOUSE, {"grid.fov_mm": [-half, half, -half, half, 0, 0], "grid.spacing_mm": 24.975 / 332})
+    scan = understand(MOUSE, {"grid.fov_mm": [-half, half, -half, half, 0, 0], "grid.spacing_mm": 24.975 / 332})
+    ours = direct_image(scan)[:, 0]
     with h5py.File(MOUSE, locking=False) as file:
-        assert correlation(image, file["recons/Reference Backprojection/0"][0, 0, 0]) >= 0.9
+        theirs = file["recons/Reference Backprojection/0"][0, :, 0]
+    smooth = ndimage.gaussian_filter(theirs[0], 3)
+    body = ndimage.binary_fill_holes(smooth > smooth.max() / 4)
+    assert min(map(correlation, ours, theirs)) >= 0.97
+    ratios = [images[1][body].mean() / images[0][body].mean() for images in (ours, theirs)]
+    assert ratios[0] == pytest.approx(ratios[1], abs=0.02)
+
+
+def test_a_measured_handheld_arc_is_found_to_face_its_centre(tmp_path):
+    positions = write.npy(tmp_path / "arc.npy", arrays.arc(256, 40, -np.pi / 2 - 127.5 * 0.34 / 40, 0.34 / 40))
+    settings = {"array.positions": str(positions), "array.unit": "mm", "signal.sampling_rate_mhz": 40}
+    scan = understand(DATA / "tubes_arc/timeseries.npy", settings | {"signal.speed_of_sound": 1480})
+    assert scan.flags == ()
+    assert scan.layout.grid.centre == pytest.approx([0, 0, 0], abs=1e-6)
 
 
 def test_the_ithera_folder_matches_the_patato_file():

@@ -110,7 +110,7 @@ def test_a_header_gives_the_columns_and_the_unit(tmp_path):
     path = tmp_path / "p.csv"
     path.write_text("Element;Z (mm);Y (mm);X (mm)\n" + rows(MILLIMETRES[:, ::-1], ";", ",", before="{};"))
     np.testing.assert_allclose(positions_from(tmp_path, path), POSITIONS, atol=1e-7)
-    with pytest.raises(ScanError, match="header says mm"):
+    with pytest.raises(ScanError, match="says mm"):
         positions_from(tmp_path, path, unit="m")
 
 
@@ -121,9 +121,63 @@ def test_a_header_gives_the_columns_and_the_unit(tmp_path):
         (MILLIMETRES, "m", "10 m are implausible"),
         (POSITIONS, "mm", "implausible"),
         (MILLIMETRES[1:], "mm", "48 channels, but the geometry is 47"),
-        (np.ones((48, 5)), "mm", "N x 3"),
+        (np.ones((48, 9)), "mm", "N x 3"),
     ],
 )
 def test_wrong_coordinates_are_refused(tmp_path, table, unit, message):
     with pytest.raises(ScanError, match=message):
         positions_from(tmp_path, write.text(tmp_path / "p.txt", table), unit=unit)
+
+
+@pytest.mark.parametrize("separator", [",", ";", "\t", " "])
+@pytest.mark.parametrize("units", [(" mm", "", ""), ("", "", "mm"), (" mm", " mm", " mm")])
+def test_coordinates_with_their_unit_in_the_cells(tmp_path, separator, units):
+    lines = (separator.join(f"{value}{unit}" for value, unit in zip(row, units, strict=True)) for row in MILLIMETRES)
+    (tmp_path / "p.csv").write_text("Ring of 1 cm\n" + "\n".join(lines))
+    np.testing.assert_allclose(positions_from(tmp_path, tmp_path / "p.csv"), POSITIONS, atol=1e-7)
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        (names(MILLIMETRES) + rows(MILLIMETRES, before="~"), 'column "x" holds text'),
+        (rows(MILLIMETRES).replace(",", " in,", 1), "line 1"),
+        (rows(MILLIMETRES, form="{} mm").replace("mm", "cm", 1), "different units"),
+        (rows(np.c_[np.arange(48)[::-1] * 2, MILLIMETRES]), "could be x or the elements' numbers"),
+    ],
+)
+def test_no_column_of_coordinates_is_silently_lost(tmp_path, text, message):
+    (tmp_path / "p.csv").write_text(text)
+    with pytest.raises(ScanError, match=message):
+        positions_from(tmp_path, tmp_path / "p.csv", unit="mm")
+
+
+def test_a_first_column_with_units_is_labels_only_if_it_rises_evenly(tmp_path):
+    path = tmp_path / "a.csv"
+    path.write_text(rows(SIGNALS.T, before="{} us,"))
+    np.testing.assert_array_equal(understand(path, BARE).read_frame(0)[0], SIGNALS)
+    path.write_text("".join(line.replace(",", " mV,", 1) for line in rows(SIGNALS.T).splitlines(True)))
+    with pytest.raises(ScanError, match="first column holds numbers with text"):
+        understand(path, BARE)
+
+
+@pytest.mark.parametrize("extra", [1, 2, 4])
+@pytest.mark.parametrize("transposed", [False, True])
+@pytest.mark.parametrize("save", [write.text, lambda path, table: write.mat5(path, Trans={"ElementPos": table})])
+def test_angles_and_sizes_after_the_coordinates_are_passed_over(tmp_path, extra, transposed, save):
+    table = np.c_[MILLIMETRES, np.random.default_rng(0).random((48, extra))]
+    path = save(tmp_path / "p", table.T if transposed else table)
+    np.testing.assert_allclose(positions_from(tmp_path, path, unit="mm"), POSITIONS, atol=1e-7)
+
+
+def test_rows_named_for_their_axes(tmp_path):
+    lines = rows(MILLIMETRES.T[::-1]).splitlines(True)
+    (tmp_path / "p.csv").write_text("".join(f"{axis} (mm),{line}" for axis, line in zip("zyx", lines, strict=True)))
+    np.testing.assert_allclose(positions_from(tmp_path, tmp_path / "p.csv"), POSITIONS, atol=1e-7)
+
+
+@pytest.mark.parametrize("dtype", ["f4", "f8", "i2", "u2", "i1"])
+def test_binary_is_not_taken_for_text(tmp_path, dtype):
+    noise = np.random.default_rng(0).normal(0, 9, TRACES.shape)
+    with pytest.raises(ScanError, match=r"it is binary.*input\.dtype, input\.axes and input\.shape"):
+        understand(write.binary(tmp_path / "a.d", (TRACES + noise).astype(int).astype(dtype)), BARE)

@@ -3,6 +3,7 @@
 from functools import partial
 
 import h5py
+import nibabel
 import numpy as np
 import scipy.io
 
@@ -59,7 +60,7 @@ def patato(path, data=TRACES[None, None], positions=POSITIONS, compression=None,
     return path
 
 
-def ithera(folder, pulses=TRACES[None], wavelengths=(700,), z=None, power=None):
+def ithera(folder, pulses=TRACES[None], wavelengths=(700,), z=None, power=None, factor=None):
     """At 25 degrees water carries sound at 1496.7 m/s, which the offsets bring to 1500."""
     folder.mkdir(exist_ok=True)
     (folder / f"{folder.name}.bin").write_bytes((pulses + 30000).astype("<u2").tobytes())
@@ -67,7 +68,9 @@ def ithera(folder, pulses=TRACES[None], wavelengths=(700,), z=None, power=None):
         f"<PROJECTION>{''.join(f'<VALUE>{v}</VALUE>' for v in row)}</PROJECTION>" for row in POSITIONS
     )
     frames = "".join(
-        f"<DataModelScanFrame><Frame><Z-POS>{50 if z is None else z[index]}</Z-POS><TEMPERATURE>25</TEMPERATURE>"
+        f'<DataModelScanFrame><Frame timestamp="{637371523560823431 + index * 10**6}">'
+        f"<Z-POS>{50 if z is None else z[index]}</Z-POS><TEMPERATURE>25</TEMPERATURE>"
+        f"{f'<OverallCorrectionFactor>{factor}</OverallCorrectionFactor>' if factor else ''}"
         f"<POWER>{1 if power is None else power[index]}</POWER></Frame></DataModelScanFrame>"
         for index in range(len(pulses))
     )
@@ -113,6 +116,18 @@ def mat73(path, compression=None, **variables):
             put(file, name, value)
     with path.open("r+b") as file:
         file.write(b"MATLAB 7.3 MAT-file".ljust(124) + b"\0\2IM")
+    return path
+
+
+def mat4(path, **variables):
+    scipy.io.savemat(path, variables, format="4")
+    return path
+
+
+def nifti(path, data=TRACES.T, kind=nibabel.Nifti1Image, slope=None):
+    image = kind(data, np.eye(4))
+    image.header.set_slope_inter(slope, slope and 0)
+    nibabel.save(image, path)
     return path
 
 
@@ -188,6 +203,9 @@ FORMATS = {
     "v73.mat": (partial(mat73, sigMat=TRACES.T), BARE | {"input.axes": "time,detector,frame"}),
     "v73_struct.mat": (partial(mat73, compression="gzip", sensor_data={"p": TRACES}), BARE),
     "v73_cell.mat": (partial(mat73, RcvData=[TRACES.T]), BARE | {"array.elements": 48}),
+    "v4.mat": (partial(mat4, note="ring", rf=TRACES, fs=RATE), RING),
+    "sinogram.nii": (partial(nifti, data=(2 * TRACES.T).astype("i2"), slope=0.5), BARE),
+    "sinogram.nii.gz": (partial(nifti, kind=nibabel.Nifti2Image), BARE | {"input.axes": ["time", "detector"]}),
     "c.npy": (npy, BARE),
     "fortran.npy": (partial(npy, data=np.asfortranarray(TRACES)), BARE | {"input.axes": ["detector", "time"]}),
     "time_first.npy": (partial(npy, data=TRACES.T.copy()[None, :, None]), BARE),

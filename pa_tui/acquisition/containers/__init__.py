@@ -1,4 +1,4 @@
-"""Files that hold named arrays and say nothing of their meaning: MAT, HDF5 and NumPy."""
+"""Files that hold named arrays and say nothing of their meaning: MAT, HDF5, NumPy and NIfTI."""
 
 import zipfile
 from collections.abc import Collection, Iterator, Mapping
@@ -9,7 +9,8 @@ from typing import IO
 
 import numpy as np
 
-from pa_tui.acquisition.containers.matfile import mat_variables
+from pa_tui.acquisition.containers.matfile import is_mat4, mat4_variables, mat_variables
+from pa_tui.acquisition.containers.nifti import GZIP, is_nifti, nifti_array
 from pa_tui.acquisition.containers.stored import Stored, check_length, raw_array, streamed_array, unpacked
 from pa_tui.errors import IncompleteScanError, ScanError
 
@@ -26,7 +27,8 @@ SELF_DESCRIBING = {
     ".hdf": "HDF5",
     ".npy": "NumPy",
     ".npz": "NumPy",
-    ".mat": "MAT v5 to v7.3",
+    ".mat": "MAT",
+    ".nii": "NIfTI",
 }
 
 
@@ -41,6 +43,10 @@ def container(path: Path) -> str | None:
     kind = next((kind for signature, kind in SIGNATURES.items() if head.startswith(signature)), None)
     if kind is None and any(head.startswith(HDF5, offset) for offset in (0, 512, 1024, 2048, 4096)):
         return "HDF5"
+    if kind is None and (is_nifti(head) or (head.startswith(GZIP) and path.name.lower().endswith(".nii.gz"))):
+        return "NIfTI"
+    if kind is None and path.suffix.lower() == ".mat" and is_mat4(head):  # it has no signature
+        return "MATLAB v4"
     if kind is None and (expected := SELF_DESCRIBING.get(path.suffix.lower())):
         unfinished = len(head) < 128 or not any(head)
         raise (IncompleteScanError if unfinished else ScanError)(
@@ -53,6 +59,10 @@ def variables(path: Path, kind: str) -> dict[str, Stored]:
     """Every array of real numbers in the file, by name."""
     if kind == "MATLAB v5":
         return mat_variables(path)
+    if kind == "MATLAB v4":
+        return mat4_variables(path)
+    if kind == "NIfTI":
+        return {"": nifti_array(path)}
     if kind == "NumPy":
         with path.open("rb") as file:
             return {"": raw_array(path, *_npy_header(file))}

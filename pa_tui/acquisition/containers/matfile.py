@@ -1,4 +1,4 @@
-"""The numeric arrays of a MATLAB v5 to v7 file, found without loading them.
+"""The numeric arrays of a MATLAB v4 to v7 file, found without loading them.
 
 SciPy's reader loads a whole variable, and some damaged files crash it along with the process.
 """
@@ -15,9 +15,10 @@ from typing import IO, NamedTuple
 
 import numpy as np
 
-from pa_tui.acquisition.containers.stored import Opener, Stored, check_length, streamed_array, unpacked
+from pa_tui.acquisition.containers.stored import Opener, Stored, check_length, raw_array, streamed_array, unpacked
 
 TYPES = {1: "i1", 2: "u1", 3: "i2", 4: "u2", 5: "i4", 6: "u4", 7: "f4", 9: "f8", 12: "i8", 13: "u8"}
+V4_TYPES = ("f8", "f4", "i4", "i2", "u2", "u1")
 MATRIX, COMPRESSED = 14, 15
 CELL, STRUCT, NUMERIC_CLASSES = 1, 2, range(6, 16)
 COMPLEX_OR_LOGICAL = 0x0A00
@@ -29,6 +30,38 @@ class Element(NamedTuple):
     start: int
     size: int
     following: int
+
+
+def is_mat4(head: bytes) -> bool:
+    return _mat4_header(head) is not None
+
+
+def mat4_variables(path: Path) -> dict[str, Stored]:
+    """Each variable is a header of five integers, a name, and its values."""
+    size, position, found = path.stat().st_size, 0, {}
+    with path.open("rb") as file:
+        while position < size:
+            check_length(size, position + 20)
+            file.seek(position)
+            if (header := _mat4_header(file.read(20))) is None:
+                raise ValueError("a variable's header is wrong")
+            dtype, form, rows, columns, imaginary, length = header
+            name, start = file.read(length).rstrip(b"\0").decode(), position + 20 + length
+            position = start + rows * columns * dtype.itemsize * (1 + imaginary)
+            check_length(size, position)
+            if name and rows * columns and not (form or imaginary):  # other forms are text and sparse matrices
+                found[name] = raw_array(path, start, (columns, rows), dtype, column_major=True)
+    return found
+
+
+def _mat4_header(data: bytes) -> tuple[np.dtype, int, int, int, int, int] | None:
+    """The first integer's decimal digits are the byte order, zero, the type of number and the form of matrix."""
+    for machine, order in enumerate("<>" if len(data) >= 20 else ""):
+        code, rows, columns, imaginary, length = struct.unpack_from(f"{order}5I", data)
+        kind, form = divmod(code - 1000 * machine, 10)
+        if 0 <= kind < len(V4_TYPES) and form <= 2 and imaginary <= 1 and 1 < length <= 256:
+            return np.dtype(order + V4_TYPES[kind]), form, rows, columns, imaginary, length
+    return None
 
 
 def mat_variables(path: Path) -> dict[str, Stored]:

@@ -153,21 +153,30 @@ def joined(parts: Sequence[Stored], joint: int) -> Stored:
 def reading(path: Path, damage: tuple[type[Exception], ...] = DAMAGE) -> Iterator[None]:
     """Make every failure to read a ScanError that names the file."""
     try:
-        with np.errstate(all="ignore"):  # damaged numbers are caught by their values
+        with np.errstate(all="ignore"), damage_as_error(damage):  # damaged numbers are caught by their values
             yield
     except ScanError as error:
-        raise type(error)(f"{path.name}: {error}") from None
+        raise type(error)(f"{path.name}: {error}") from error.__cause__
     except FileNotFoundError:
         raise ScanError(f"{path}: no such file or folder. Check the path.") from None
     except PermissionError:
         raise ScanError(f"{path.name}: permission denied. Make it readable to this account.") from None
+
+
+@contextmanager
+def damage_as_error(damage: tuple[type[Exception], ...] = DAMAGE) -> Iterator[None]:
+    """Turn what a library raises on a damaged file into an IncompleteScanError."""
+    try:
+        yield
+    except (FileNotFoundError, PermissionError):
+        raise
     except damage as error:
         if isinstance(error, TypeError) and not _raised_by_h5py_or_numpy(error):
             raise  # a mistake in a reader, which copying the file again would not mend
         cause = f"{'truncated' if 'truncated' in str(error) else 'damaged or unfinished'} ({error})"
         if sizes := re.search(r"\beof = (\d+).*stored_eof = (\d+)", str(error)):  # HDF5's wording
             cause = f"truncated: {int(sizes[1]):,} of {int(sizes[2]):,} bytes"
-        raise IncompleteScanError(f"{path.name}: {cause}. Wait for it, or copy it again.") from error
+        raise IncompleteScanError(f"{cause}. Wait for it, or copy it again.") from error
 
 
 def _raised_by_h5py_or_numpy(error: Exception) -> bool:

@@ -14,6 +14,8 @@ from pa_tui.errors import IncompleteScanError, ScanError
 
 WORDS = re.compile(r"^\s*[^\W\d]")
 THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}(,\d{3})+")
+CONTROL = re.compile(r"[\x00-\x08\x0e-\x1f]")
+QUANTITY = re.compile(r"\s*([-+]?(?:\d+[.,]?\d*|[.,]\d+)(?:[eE][-+]?\d+)?)\s*[^\d\s.,:/_-]{1,3}\s*")  # such as 1.5 mV
 PLAIN = str.maketrans({"\u2212": "-", "\u00a0": " ", "\ufeff": None, "\x1a": None})
 
 
@@ -24,11 +26,26 @@ class Row(NamedTuple):
     labelled: bool  # its first cell is text or empty
 
 
-def read_table(path: Path) -> tuple[np.ndarray, list[str]]:
-    """The numbers, and their columns' names if there is a header. Titles, row labels and remarks are passed over."""
+class Table(NamedTuple):
+    values: np.ndarray
+    header: list[str]  # the names of its columns, if it has any
+    labels: list[str]  # if the rows have labels: the name of that column, then each row's
+
+
+def read_text(path: Path) -> str:
     check_limit("bytes of text", path.stat().st_size, "Save it as .npy or .mat")
     data = path.read_bytes()
     text = data.decode(json.detect_encoding(data), "replace").translate(PLAIN)
+    if len(CONTROL.findall(text[:4096].rstrip("\0"))) > 8:
+        raise ScanError(
+            "it is binary, in no format that pa-tui knows. If it holds bare samples, set input.dtype, input.axes and "
+            "input.shape; if it is no scan, add it to input.ignore."
+        )
+    return "\n".join(text.splitlines())
+
+
+def parse_table(text: str) -> Table:
+    """Titles, comments and remarks are passed over."""
     lines = [(number, line) for number, line in enumerate(text.splitlines(), 1) if line.strip(' \t,;|"')]
     separator = _separator([line for _, line in lines])
     rows = [_parse(number, line, separator) for number, line in lines]
@@ -46,15 +63,17 @@ def read_table(path: Path) -> tuple[np.ndarray, list[str]]:
             cells = _cells(re.sub(r"^[#%/]+ *", "", row.text) if _is_comment(row.text) else row.text, separator)
             _check_not_data(row, cells, width + labelled, body)
             if row.line < body[0].line:
-                headers.append(cells[labelled:])
-    fitting = [names for names in headers if len(names) == width]
-    header = next(iter(fitting or [names for names in headers[-1:] if separator and len(names) > width]), [])
+                headers.append(cells)
+    fitting = [names for names in headers if len(names) == width + labelled]
+    header = next(iter(fitting or [names for names in headers[-1:] if separator and len(names) > width + labelled]), [])
     _check_commas(body, separator)
-    return np.array([row.values for row in body]), header
+    labels = [(header or [""])[0], *(_cells(row.text, separator)[0] for row in body)] if labelled else []
+    _check_labels(labels[1:], body)
+    return Table(np.array([row.values for row in body]), header[labelled:], labels)
 
 
 def _separator(lines: list[str]) -> str | None:
-    """The last few lines vote, each by how many numbers it has side by side. None means spaces."""
+    """The separator of the last few lines, where a line counts by its numbers. None means spaces."""
     votes: Counter[str | None] = Counter()
     for line in (line[:999] for line in lines[-64:]):
         votes[_separator_of(line)] += len(re.findall(r'\d[\s,;|"]+[-+.\d]', line))
@@ -113,6 +132,18 @@ def _check_not_data(row: Row, cells: list[str], width: int, body: list[Row]) -> 
     if below:
         raise IncompleteScanError(f"truncated: {cause}. Wait for it, or copy it again.")
     raise ScanError(f"{cause}. Correct it, or start the line with #.")
+
+
+def _check_labels(labels: list[str], body: list[Row]) -> None:
+    """Numbers with a unit are labels if they change evenly, as times and angles do. Others would be lost data."""
+    quantities = [QUANTITY.fullmatch(label) for label in labels]
+    if len(labels) > 1 and all(quantities):
+        values = np.array([float(match[1].replace(",", ".")) for match in quantities if match])
+        if not (is_ruler(values, 2) or is_ruler(-values, 2)):
+            raise ScanError(
+                f'line {body[0].line}: the first column holds numbers with text, such as "{labels[0].strip()[:20]}". '
+                "Remove the text, or the column."
+            )
 
 
 def _check_commas(body: list[Row], separator: str | None) -> None:

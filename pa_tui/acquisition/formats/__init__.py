@@ -1,17 +1,19 @@
-"""One reader per format, chosen by content. Each returns a `Recording`, and reads no traces if it can help it."""
+"""One reader for each format, chosen by content. Each returns a `Recording` from the file's header."""
 
 from pathlib import Path
 
-from pa_tui.acquisition.axes import name_axes
+from pa_tui.acquisition.axes import Expected, name_axes
 from pa_tui.acquisition.containers import container
-from pa_tui.acquisition.containers.stored import joined, reading
+from pa_tui.acquisition.containers.stored import Stored, joined, reading
 from pa_tui.acquisition.discovery import is_ithera, position_files
 from pa_tui.acquisition.formats import plain
 from pa_tui.acquisition.frames import ORDER, ordered
 from pa_tui.acquisition.limits import check_size
 from pa_tui.acquisition.model import Recording
+from pa_tui.acquisition.pictures import PICTURE_SUFFIXES, PICTURES_ADVICE
 from pa_tui.config import Settings
 from pa_tui.errors import IncompleteScanError, ScanError
+from pa_tui.flags import Flag
 
 
 def read_header(path: Path, settings: Settings) -> Recording:
@@ -23,7 +25,9 @@ def read_header(path: Path, settings: Settings) -> Recording:
 
         return ithera.read(path)
     kind = container(path)
-    if kind is None:
+    if kind is None and path.suffix.lower() in PICTURE_SUFFIXES and not settings.input.dtype:
+        raise ScanError(f"it is a picture. {PICTURES_ADVICE}")
+    if kind is None or (kind == "NIfTI" and settings.input.dtype and settings.input.header_bytes):
         return plain.read_headerless(path, settings)
     if kind == "HDF5":
         from pa_tui.acquisition.containers.hdf5 import open_hdf5
@@ -43,13 +47,18 @@ def _read_position_folder(folder: Path, settings: Settings) -> Recording:
     files = position_files(folder, settings)
     if not settings.input.folder_as_scan or not files:
         raise ScanError("it is a folder, not one scan. If each file in it is a position, set input.folder_as_scan.")
-    parts = []
+    parts: list[Stored] = []
     per_file = settings.array.elements and settings.array.elements // len(files)
     for path in files:
         with reading(path):
             recording = read_header(path, settings)
-            axes, origin = name_axes(recording, settings.input.axes, settings.array.columns or per_file)
-            parts.append(ordered(recording.data, axes))
+            # Only the first file is judged by its samples, so that all are read alike.
+            count = parts[0].shape[2] if parts else settings.array.columns or per_file
+            axes = name_axes(recording, settings.input.axes, Expected(count))
+            parts.append(ordered(recording.data, axes.names))
+        if len(parts) == 1:
+            origin = axes.origin
+            doubts = [Flag("axes_assumed", f"{axes.doubt}; input.axes confirms it")] if axes.doubt else []
         if parts[-1].shape != parts[0].shape:
             raise (IncompleteScanError if path == files[-1] else ScanError)(
                 f"{path.name} holds {recording.data.listed_shape} values, unlike {files[0].name}. "
@@ -67,5 +76,5 @@ def _read_position_folder(folder: Path, settings: Settings) -> Recording:
         delay=recording.delay,
         wavelengths_nm=recording.wavelengths_nm,
         columns=columns,
-        flags=recording.flags,
+        flags=[*doubts, *recording.flags],
     )

@@ -59,6 +59,7 @@ def read(folder: Path) -> Recording:
         z=each_pulse("Z-POS")[:, 0] * 1e-3,
         times=in_seconds(np.array(stamps, float)) if all(map(str.isdecimal, stamps)) else None,
         impulse_response=_impulse_response(folder, description.stem, root),
+        concave=True,
         filter="hilbert",
         band=MSOT_BAND,
         flags=[Flag("interrupted", f"interrupted sweep: kept {frames} whole frame{'s' * (frames > 1)}")]

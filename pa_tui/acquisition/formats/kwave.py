@@ -32,11 +32,17 @@ def read(path: Path, file: h5py.File) -> Recording:
         sampling_rate=1 / step if step else None,
         delay=(planned - data.shape[-2]) * step if planned and step else None,
         fov=fov,
+        mask_cell=None if positions is not None else _cell(file),
     )
 
 
+def _cell(file: h5py.File) -> np.ndarray | None:
+    step = hdf5.number(file, "dx")
+    return np.array([hdf5.number(file, f"d{axis}") or step for axis in "xyz"]) if step and step > 0 else None
+
+
 def _geometry(file: h5py.File) -> tuple[np.ndarray | None, np.ndarray | None]:
-    """Sensor positions, which are there after --copy_sensor_mask; and for a flat sensor, the medium that it faces."""
+    """The sensors' positions, if --copy_sensor_mask stored them, and for a flat sensor the extent of the medium."""
 
     def per_axis(pattern: str, absent: float) -> np.ndarray:
         return np.array([hdf5.number(file, pattern.format(axis)) or absent for axis in "xyz"])

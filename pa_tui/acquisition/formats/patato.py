@@ -41,6 +41,7 @@ def read(path: Path, file: h5py.File) -> Recording:
         z=z.reshape(len(z), -1)[:, 0] * 1e-3 if z is not None and z.ndim else None,
         times=in_seconds(hdf5.numbers(file, "timestamp")),
         impulse_response=hdf5.numbers(file, "irf"),
+        concave=True,
         filter="hilbert",
         band=MSOT_BAND,
         fingerprinted={"energy": energy},

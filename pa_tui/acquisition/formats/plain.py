@@ -8,7 +8,7 @@ import numpy as np
 
 from pa_tui.acquisition.containers import choose_variable, variables
 from pa_tui.acquisition.containers.stored import Stored, raw_array
-from pa_tui.acquisition.containers.table import is_ruler, read_table
+from pa_tui.acquisition.containers.table import is_ruler, parse_table, read_text
 from pa_tui.acquisition.discovery import TEXT_SUFFIXES
 from pa_tui.acquisition.limits import PLAUSIBLE
 from pa_tui.acquisition.model import Recording
@@ -47,7 +47,7 @@ def read_headerless(path: Path, settings: Settings) -> Recording:
 
 
 def _read_text(path: Path) -> Recording:
-    (table, header), flags = read_table(path), []
+    (table, header, _), flags = parse_table(read_text(path)), []
     if table.shape[1] > 1 and is_ruler(table[1:, 0]):
         table, header = table[:, 1:], header[1:]
         flags.append(Flag("table_labels", "the first column rises evenly, so it is taken for labels"))
@@ -71,7 +71,12 @@ def _read_binary(path: Path, settings: Settings) -> Recording:
     given = settings.input
     detectors = settings.array.columns if given.folder_as_scan else settings.array.elements
     shape = given.shape
-    if shape is None and given.axes and set(given.axes) <= ({"detector", "time"} if detectors else {"time"}):
+    if (
+        shape is None
+        and given.axes
+        and given.axes.count("detector") < 2
+        and set(given.axes) <= ({"detector", "time"} if detectors else {"time"})
+    ):
         shape = tuple(-1 if axis == "time" else detectors or 1 for axis in given.axes)
     if not (given.dtype and given.axes and shape):
         needs = {

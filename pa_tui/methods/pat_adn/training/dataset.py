@@ -11,7 +11,8 @@ import torch
 from torch import Tensor
 
 from pa_tui.acquisition import find_scans, open_scan
-from pa_tui.acquisition.detectors import parametric, read_positions
+from pa_tui.acquisition.coordinates import read_positions
+from pa_tui.acquisition.detectors import parametric
 from pa_tui.config import Settings, settings_for_scan
 from pa_tui.errors import ScanError, SettingsError
 from pa_tui.geometry.grid import VIEWS
