@@ -1,5 +1,6 @@
 """Photoacoustic reconstruction and artifact removal. See docs/python.md for the functions here."""
 
+import os
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
@@ -7,6 +8,11 @@ if TYPE_CHECKING:
     from pa_tui.api import Image, Scan, clean, load, process, reconstruct, score
     from pa_tui.errors import Cancelled, PaTuiError
     from pa_tui.results import Result
+
+# OpenMP's idle threads spin for about a millisecond by default. On a busy machine they spend their turn waiting for a
+# thread that is not running: `benchmarks load` measures it. This must be set before torch or Numba is imported.
+if "OMP_WAIT_POLICY" not in os.environ:
+    os.environ.setdefault("GOMP_SPINCOUNT", "3000")
 
 __all__ = ["Cancelled", "Image", "PaTuiError", "Result", "Scan", "clean", "load", "process", "reconstruct", "score"]
 
