@@ -88,27 +88,21 @@ def _decide(figures: VerdictFigures) -> tuple[str, str]:
 
 def _measure(direct: Sample, clean: Sample, scrambled: Scrambled) -> VerdictFigures:
     scale = np.abs(direct.slices).max()
-    parts = clean.slices, scrambled.streaks, direct.slices, *direct.neighbours
-    c, s, d, *neighbours = (_spectrum(part / scale) for part in parts)
     rows, columns = direct.slices.shape[1:]
     within, rings = np.modf(_frequencies(rows, columns) * np.sqrt(rows * columns) / RING_WIDTH)
-    rings = rings.astype(int).ravel()
-
-    def dot(a: np.ndarray, b: np.ndarray) -> np.ndarray:
-        return np.bincount(rings, (a * b.conj()).real.sum(0).ravel())
-
-    dd, cd, cc = dot(d, d), dot(c, d), dot(c, c)
-    tiny = 1e-12 * dd.sum() + 1e-30
-    dd += tiny
-    streaks = np.clip(dot(s, s) * len(d) / len(s), 1e-6 * dd, MOST_STREAKS * dd)
+    c, d, *neighbours = _spectrum(np.stack([clean.slices, direct.slices, *direct.neighbours]) / scale)
+    products = _ring_products(np.stack([c, d, d * within.astype(np.float32), *neighbours]), rings)
+    s = _spectrum(scrambled.streaks[None] / scale)
+    tiny = 1e-12 * products[:, 1, 1].sum() + 1e-30
+    cc, cd, dd = products[:, 0, 0], products[:, 0, 1], products[:, 1, 1] + tiny
+    streaks = np.clip(_ring_products(s, rings)[:, 0, 0] * len(d) / s.shape[1], 1e-6 * dd, MOST_STREAKS * dd)
     real = dd - streaks
     gaps, filled = real * streaks / dd, np.maximum(cc - cd**2 / dd, 0)
     error = (cd - real) ** 2 / dd + filled + gaps - 2 * GAP_CORRELATION * np.sqrt(filled * gaps)
     explained = np.clip(cd / real, 0, 1)
 
     # A blur only scales and tilts each ring, and mixes in neighbouring slices. `unlike` is what none of that can fit.
-    blurs = d, d * within.astype(np.float32), *neighbours
-    gram, along = np.array([[dot(a, b) for a in blurs] for b in blurs]).T, np.array([dot(c, a) for a in blurs]).T
+    along, gram = products[:, 0, 1:], products[:, 1:, 1:]
     unlike = np.maximum(cc - np.einsum("ri,rij,rj->r", along, np.linalg.pinv(gram, 1e-6), along), 0) / (cc + tiny)
 
     past_bulk = slice(BULK // RING_WIDTH, None)
@@ -126,6 +120,14 @@ def _measure(direct: Sample, clean: Sample, scrambled: Scrambled) -> VerdictFigu
     }
 
 
+def _ring_products(spectra: np.ndarray, rings: np.ndarray) -> np.ndarray:
+    """(rings, n, n) inner products between n sets of slices, from their (n, slices, rows, columns) spectra."""
+    numbers = rings.astype(int).ravel()
+    by_ring = spectra.reshape(*spectra.shape[:2], -1).take(np.argsort(numbers, kind="stable"), -1).view(np.float32)
+    parts = np.split(by_ring, 2 * np.bincount(numbers).cumsum()[:-1], -1)
+    return np.array([np.einsum("isk,jsk->ij", part, part) for part in parts], float)
+
+
 def _altered(direct: np.ndarray, clean: np.ndarray, alias_frequency: float, energy: float) -> float:
     """The relative change below the alias frequency. A volume's mean, unlike a slice, holds no finer waves there."""
     sampled = _frequencies(*direct.shape[1:]) < alias_frequency
@@ -135,8 +137,8 @@ def _altered(direct: np.ndarray, clean: np.ndarray, alias_frequency: float, ener
 
 
 def _spectrum(planes: np.ndarray) -> np.ndarray:
-    rows, columns = map(_taper, planes.shape[1:])
-    return fft.rfft2(planes * rows[:, None] * columns)
+    rows, columns = map(_taper, planes.shape[-2:])
+    return fft.rfft2(planes * (rows[:, None] * columns))
 
 
 def _taper(count: int) -> np.ndarray:

@@ -1,5 +1,6 @@
 """What the verdict needs from the traces. `metrics/verdict.py` has the reasoning."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -14,8 +15,9 @@ from pa_tui.metrics import Metrics
 from pa_tui.metrics.verdict import Sample, Scrambled, judge
 from pa_tui.recon.backproject import backproject
 
-# The verdict rests on at most this many images and slices, so its cost does not grow with the scan.
-IMAGES, SLICES = 4, 16
+# The verdict rests on a sample, so that its cost does not grow with the scan. Large slices count for more.
+IMAGES, MOST_SLICES, FEWEST_SLICES, VOXELS = 4, 16, 4, 1 << 19
+NEIGHBOURS = 1, 2, 4  # how many slices away a blur is taken to reach
 WORST_CASE = 1.5  # the guard's alias limit over the mean one, as measured on an even sphere and an even bowl
 SIGNS = 128  # few detectors get several draws, up to about this many signs, since one draw would vary too much
 
@@ -34,7 +36,8 @@ class Evidence:
         """`traces` are filtered, as (images, detectors, samples)."""
         images, grid = slice(None, None, -(-len(traces) // IMAGES)), layout.grid
         traces, axis = traces[images], int(np.argmin(grid.shape))
-        step = -(-grid.shape[axis] * len(traces) // SLICES)
+        count = int(np.clip(VOXELS * grid.shape[axis] // grid.size, FEWEST_SLICES, MOST_SLICES))
+        step = -(-grid.shape[axis] * len(traces) // count)
         slices = np.arange(min(step, grid.shape[axis]) // 2, grid.shape[axis], step)
         sliced = replace(layout, grid=replace(grid, **{"zyx"[axis]: grid.axes[2 - axis][slices]}))
 
@@ -44,25 +47,24 @@ class Evidence:
         share = 1 - np.prod([alias / np.maximum(frequency, alias) for alias in aliases], 0)
         whole = (torch.from_numpy(_random_signs(layout)).to(traces)[:, None, :, None] * traces).flatten(0, 1)
         streaks = torch.fft.irfft(torch.fft.rfft(whole).mul_(torch.from_numpy(np.sqrt(share)).to(traces)), samples)
-        planes = (_planes(backproject(each, sliced).movedim(1 + axis, 1)) for each in (whole, streaks))
-        return cls(images, axis, slices, Scrambled(next(planes), next(planes), min(aliases) * grid.spacing))
+        planes = backproject(torch.stack([whole, streaks]), sliced).movedim(2 + axis, 2).flatten(1, 2).cpu().numpy()
+        return cls(images, axis, slices, Scrambled(planes[0], planes[1], min(aliases) * grid.spacing))
 
     def judge(self, direct: Tensor, clean: Tensor | None) -> Metrics:
         """Both are (images, z, y, x). `clean` is None where only the projections were cleaned."""
         if clean is None:
             return {"verdict": "same", "verdict_reason": "not judged: cleaned projections cannot be checked"}
-        return judge(self._sample(direct), self._sample(clean), self.scrambled)
+        return judge(self._sample(direct, NEIGHBOURS), self._sample(clean), self.scrambled)
 
-    def _sample(self, volumes: Tensor) -> Sample:
+    def _sample(self, volumes: Tensor, distances: Sequence[int] = ()) -> Sample:
         volumes = volumes[self.images].movedim(1 + self.axis, 1)
-
-        def shifted(by: int) -> np.ndarray:
-            return _planes(volumes[:, np.clip(self.slices + by, 0, volumes.shape[1] - 1).tolist()])
-
-        neighbours = [shifted(-by) + shifted(by) for by in (1, 2, 4) if by < volumes.shape[1]]
-        weights = np.hanning(volumes.shape[1] + 2)[1:-1]
+        depth = volumes.shape[1]
+        shifts = [0, *(side * distance for distance in distances if distance < depth for side in (-1, 1))]
+        indices = torch.from_numpy(np.add.outer(shifts, self.slices).clip(0, depth - 1)).to(volumes.device)
+        slices = volumes[:, indices].transpose(0, 1).flatten(1, 2).cpu().numpy()
+        weights = np.hanning(depth + 2)[1:-1]
         means = torch.einsum("s,isrc->irc", torch.from_numpy(weights / weights.sum()).to(volumes), volumes)
-        return Sample(shifted(0), neighbours, means.cpu().numpy())
+        return Sample(slices[0], list(slices[1::2] + slices[2::2]), means.cpu().numpy())
 
 
 def _alias_frequencies(layout: Layout) -> list[float]:
@@ -87,7 +89,3 @@ def _random_signs(layout: Layout) -> np.ndarray:
     _, opposite = KDTree(directions).query(-directions, distance_upper_bound=_angle_between_neighbours(layout) / 5)
     signs = np.random.default_rng(0).choice([-1, 1], (np.clip(SIGNS // layout.detectors, 1, 8), layout.detectors))
     return signs[:, np.minimum(own, opposite)]
-
-
-def _planes(volumes: Tensor) -> np.ndarray:
-    return volumes.flatten(0, 1).cpu().numpy()
