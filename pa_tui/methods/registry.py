@@ -42,9 +42,8 @@ METHODS = {
         "Also brings back faint vessels that streaks bury. Slower.",
         "pa_tui.methods.peel.cleaner:Peel",
         PeelSettings,
-        depends_on=("seed", "zs_a2a", "peel"),
+        depends_on=("seed", "peel"),
         has_losses=True,
-        has_subset=True,
     ),
     "pat-adn": Method(
         "PAT-ADN",

@@ -66,17 +66,18 @@ def _backprojection(fov: list[float], device: torch.device) -> Tensor:
 
 
 def _forward_projection(device: torch.device) -> Tensor:
-    layout = _layout(VOLUME)
-    projector = Projector.of(layout, SAMPLES, device)
-    points = projector.points(torch.arange(0, layout.grid.size, 7, device=device))
-    return projector.project(points, _noise(device, points.shape[1]))
+    projector, points = _projector_and_points(device)
+    return projector.project(points, torch.view_as_complex(_noise(device, 3, points.shape[1], 2)))
 
 
 def _transposed_projection(device: torch.device) -> Tensor:
-    layout = _layout(VOLUME)
-    projector = Projector.of(layout, SAMPLES, device)
-    points = projector.points(torch.arange(0, layout.grid.size, 7, device=device))
-    return projector.transpose(points, _noise(device, DETECTORS, SAMPLES))
+    projector, points = _projector_and_points(device)
+    return projector.transpose(points, torch.view_as_complex(_noise(device, 3, DETECTORS, projector.samples, 2)))
+
+
+def _projector_and_points(device: torch.device) -> tuple[Projector, Tensor]:
+    detectors = np.c_[arrays.sphere(DETECTORS, 20.0), np.full(DETECTORS, 17.0)].astype(np.float32)
+    return Projector(torch.from_numpy(detectors).to(device), 10.0, 64), _noise(device, 3, 150)
 
 
 def _training(device: torch.device) -> Tensor:

@@ -1,58 +1,53 @@
 """Forward projection: the traces that point sources leave, and the transpose of that.
 
-Delays, interpolation and who hears what are those of back-projection, so for one detector `project` is its exact
-adjoint. No weight falls with distance: the UBP filter's factor t has already undone that.
+A source adds its amplitude to each trace at its time of flight, shared linearly between two samples. Amplitudes and
+traces are complex, and several channels of them share one pass. No weight falls with distance or angle.
 """
 
 from dataclasses import dataclass, replace
+from importlib import import_module
+from types import ModuleType
 from typing import Self
 
-import numpy as np
 import torch
 from torch import Tensor
-
-from pa_tui.geometry.layout import Layout
-from pa_tui.recon.kernels import project_numba
 
 
 @dataclass(frozen=True)
 class Projector:
-    """A layout on the working device, with lengths in samples. Points are (3, n): rows of x, y and z."""
+    """Lengths are in any one unit. Points are (3, n): rows of x, y and z.
 
-    detectors: Tensor  # (detectors, 8): position, normal, the record's first sample, padding
-    axes: tuple[Tensor, ...]
+    Sound that arrives before or after a trace lands on its first or its last but one sample.
+    """
+
+    detectors: Tensor  # (detectors, 4): the position, and the distance that the trace's first sample stands for
+    rate: float  # samples to a unit of length
     samples: int
 
-    @classmethod
-    def of(cls, layout: Layout, samples: int, device: torch.device) -> Self:
-        positions, axes = layout.in_samples()
-        table = np.c_[positions, layout.normals, np.full((layout.detectors, 2), layout.first_sample)]
-        detectors, *on_device = (torch.tensor(part, dtype=torch.float32, device=device) for part in (table, *axes))
-        return cls(detectors, tuple(on_device), samples)
-
-    def select(self, detectors: Tensor | slice) -> Self:
+    def select(self, detectors: slice) -> Self:
         return replace(self, detectors=self.detectors[detectors])
 
-    def points(self, voxels: Tensor) -> Tensor:
-        """Where the voxels with these indices into the flattened (z, y, x) image lie."""
-        x, y, z = self.axes
-        return torch.stack([x[voxels % len(x)], y[voxels // len(x) % len(y)], z[voxels // (len(x) * len(y))]])
-
     def project(self, points: Tensor, amplitudes: Tensor) -> Tensor:
-        """The (detectors, samples) that sources at `points` leave."""
-        amplitudes = amplitudes.contiguous()
-        if points.is_cuda:
-            from pa_tui.recon.kernels import project_triton
-
-            return project_triton.scatter(points, amplitudes, self.detectors, self.samples)
-        arrays = points.numpy(), amplitudes.numpy(), self.detectors.numpy()
-        return torch.from_numpy(project_numba.scatter(*arrays, self.samples))
+        """The (channels, detectors, samples) that sources with (channels, n) amplitudes leave."""
+        pairs = _kernels(points).scatter(points, _paired(amplitudes), self.detectors, self.rate, self.samples)
+        return _unpaired(pairs)[: len(amplitudes)]
 
     def transpose(self, points: Tensor, traces: Tensor) -> Tensor:
-        """The plain sum of the traces at each point's delays."""
-        if points.is_cuda:
-            from pa_tui.recon.kernels import project_triton
+        """The (channels, n) sums of the traces at each point's delays."""
+        return _unpaired(_kernels(points).gather(points, _paired(traces), self.detectors, self.rate))[: len(traces)]
 
-            return project_triton.gather(points, traces.contiguous(), self.detectors)
-        padded = torch.nn.functional.pad(traces, (0, 2)).contiguous()
-        return torch.from_numpy(project_numba.gather(points.numpy(), padded.numpy(), self.detectors.numpy()))
+
+def _kernels(points: Tensor) -> ModuleType:
+    """Imported on first use: a CPU build of torch comes without Triton."""
+    return import_module(f"pa_tui.recon.kernels.project_{'triton' if points.is_cuda else 'numba'}")
+
+
+def _paired(values: Tensor) -> Tensor:
+    """Complex (channels, ...) as real (pairs, ..., 4). Two channels side by side cost the kernels no more than one."""
+    if len(values) % 2:
+        values = torch.cat([values, torch.zeros_like(values[:1])])
+    return torch.view_as_real(values.unflatten(0, (-1, 2)).movedim(1, -1).contiguous()).flatten(-2)
+
+
+def _unpaired(pairs: Tensor) -> Tensor:
+    return torch.view_as_complex(pairs.unflatten(-1, (2, 2))).movedim(-1, 1).flatten(0, 1)

@@ -1,52 +1,77 @@
-"""The detector arrays that peeling works with: the scan's own, its two parts, and the dense virtual one."""
+"""The detectors that are held out of a fit, and a dense array on the aperture of a sparse one, whatever its shape."""
 
-from collections.abc import Callable
-from dataclasses import dataclass, replace
-from math import ceil, floor
+from dataclasses import replace
 
 import numpy as np
-import torch
-from torch import Tensor
+from scipy.spatial import KDTree
 
 from pa_tui.geometry.layout import Layout, unit
-from pa_tui.methods.peel.virtual import dense_array
-from pa_tui.recon.backproject import backproject_subsets
-from pa_tui.recon.project import Projector
 
 GROUP = 8  # one detector is held out of each group of this many neighbours
-MARGIN = 32  # samples over which a trace fades out, on either side of the grid's delays
-
-Pause = Callable[[], None]
-
-
-@dataclass(frozen=True)
-class Array:
-    layout: Layout
-    projector: Projector
-
-    def image(self, traces: Tensor, pause: Pause) -> Tensor:
-        return backproject_subsets(traces, self.layout, None, lambda _: pause())[0]
+GROWTH, FEWEST, ENOUGH = 8, 512, 1 << 14  # refine to that many times the detectors, within these counts
+GAP = 2.2  # a link this many times the usual length spans a gap; one dead element leaves 2
+CANDIDATES = 24  # nearest detectors tried as neighbours: enough for rows ten pitches apart
 
 
-class Arrays:
-    """All of them record only `span`, the samples that sound from the grid can reach."""
+def dense_array(layout: Layout) -> Layout:
+    """Put a detector midway between each two neighbours, again and again. Gaps and the rim stay as they are."""
+    dense = _merge_repeats(layout)
+    while dense.detectors < np.clip(GROWTH * layout.detectors, FEWEST, ENOUGH):
+        links = _links(dense.positions)
+        if not len(links) or _resolves_grid(dense, links):
+            break
+        dense = _subdivide(dense, links)
+    return dense
 
-    def __init__(self, layout: Layout, samples: int, device: torch.device) -> None:
-        nearest, farthest = (distance - layout.first_sample for distance in layout.distances())
-        start = min(max(0, floor(nearest.min()) - MARGIN), samples - 1)
-        stop = max(min(samples, ceil(farthest.max()) + MARGIN), start + 1)
-        self.span = slice(start, stop)
-        time = torch.arange(start, stop, device=device)
-        first, last = torch.tensor(np.stack([nearest, farthest])[..., None], dtype=torch.float32, device=device)
-        self.window = (1 + torch.minimum(time - first, last - time) / MARGIN).clamp(0, 1)
 
-        layout = replace(layout, delay=layout.delay + start / layout.sampling_rate)
-        held = held_out(layout)
-        self.fitted_rows, self.held_rows = (torch.tensor(np.flatnonzero(m), device=device) for m in (~held, held))
-        self.real, self.fitted, self.dense = (
-            Array(each, Projector.of(each, stop - start, device))
-            for each in (layout, layout.select(~held), dense_array(layout))
-        )
+def _merge_repeats(layout: Layout) -> Layout:
+    _, first, group = np.unique(layout.positions.round(7), axis=0, return_index=True, return_inverse=True)
+    normals = np.zeros((len(first), 3))
+    np.add.at(normals, group.ravel(), layout.normals)
+    return replace(layout, positions=layout.positions[first], normals=normals)
+
+
+def _links(positions: np.ndarray) -> np.ndarray:
+    """Pairs with no third detector in the ball between them (the Gabriel graph), which suits curves and surfaces."""
+    if len(positions) < 3:
+        return np.empty((0, 2), int)
+    tree = KDTree(positions)
+    nearest = tree.query(positions, min(CANDIDATES + 1, len(positions)))[1]
+    own = np.arange(len(positions))[:, None]
+    codes = np.unique((np.minimum(own, nearest) * len(positions) + np.maximum(own, nearest))[nearest != own])
+    links = np.stack(np.divmod(codes, len(positions)), 1)
+    lengths = _lengths(positions, links)
+    clear = tree.query(positions[links].mean(1), [3])[0][:, 0] > 0.501 * lengths
+    if not clear.any():
+        return links[clear]
+    return links[clear & (lengths < GAP * np.quantile(lengths[clear], 0.75))]
+
+
+def _lengths(positions: np.ndarray, links: np.ndarray) -> np.ndarray:
+    return np.linalg.norm(positions[links[:, 0]] - positions[links[:, 1]], axis=1)
+
+
+def _resolves_grid(layout: Layout, links: np.ndarray) -> bool:
+    """Whether neighbours see every voxel within half a voxel of each other, so that no streaks are left."""
+    reach = np.linalg.norm([np.ptp(axis) / 2 for axis in layout.grid.axes])
+    distance = np.linalg.norm(layout.positions[links[:, 0]] - layout.grid.centre, axis=1)
+    shift = _lengths(layout.positions, links) * reach / np.maximum(distance, reach)
+    return bool(shift.max() < layout.grid.spacing / 2)
+
+
+def _subdivide(layout: Layout, links: np.ndarray) -> Layout:
+    """Each detector shares its area with the new ones beside it, so every direction keeps its weight in the image."""
+    areas = np.linalg.norm(layout.normals, axis=1, keepdims=True)
+    facing = unit(layout.normals)
+    shares = areas / (1 + np.bincount(links.ravel(), minlength=layout.detectors)[:, None] / 2)
+    ends, normals = layout.positions[links], facing[links]
+    between = unit(normals.sum(1))
+    sagitta = ((normals[:, 0] - normals[:, 1]) * (ends[:, 1] - ends[:, 0])).sum(1, keepdims=True) / 8
+    return replace(
+        layout,
+        positions=np.r_[layout.positions, ends.mean(1) - sagitta * between],
+        normals=np.r_[facing * shares, between * shares[links].mean(1)],
+    )
 
 
 def held_out(layout: Layout) -> np.ndarray:

@@ -1,117 +1,84 @@
-"""Peeling one image. Detectors held out of the fit say when to stop, and how far to believe the model.
+"""Learning a frame's model, and testing it on detectors that it has not seen.
 
-The host waits for the GPU once a round, to read the held-out error.
+The host waits for the GPU once in each round that is tested, to read the errors.
 """
 
-from dataclasses import dataclass
-from functools import partial
+from math import ceil
 
+import numpy as np
 import torch
 from torch import Tensor
+from torch.fft import fft, ifft
 
-from pa_tui.methods.peel.arrays import Arrays, Pause
-from pa_tui.methods.peel.model import Model, Sources
-from pa_tui.methods.peel.solver import ratio
-from pa_tui.progress import Tick
+from pa_tui.methods.peel.arrays import held_out
+from pa_tui.methods.peel.band import Band
+from pa_tui.methods.peel.model import Model
+from pa_tui.methods.peel.solver import power, ratio
+from pa_tui.progress import Tick, ignore
+from pa_tui.recon.memory import upload
 
-ROUND_STEPS, FINAL_STEPS = 10, 14  # of the solver
-PATIENCE, PROGRESS = 2, 0.02  # stop after that many rounds in which the held-out error fell by less than that share
-NOISE = 0.08  # the fit's noise level, over the held-out detectors' ratio of unexplained to explained signal
-SHARPEN, SHARPEST = 0.15, 1.5  # the variance's exponent rises from 1, so each round's model is sparser
-CHANCE = 4  # standard deviations by which a prediction must beat luck
-REFUND, REFUND_FROM = 1.4, 0.17  # its size; and the variance, over the model's mean, at which half is given
-ROUNDS_SHARE = 0.6  # of the progress
-
-
-@dataclass(frozen=True)
-class Peeled:
-    image: Tensor  # (z, y, x): the model as the dense array sees it
-    traces: Tensor  # (detectors, span): the model as the real array hears it
-    explained: float  # share of the held-out signal
+ROUND_STEPS, FINAL_STEPS = 4, 10  # of the solver
+TESTED = 0.5  # the share of the rounds in which detectors are held out
+CHANCE = 3.5  # standard deviations by which a prediction must beat luck
+COMPONENTS = 3  # the most spectral components that the variances are learned from
 
 
-@dataclass(frozen=True)
-class _Round:
-    error: float  # share of the held-out signal left unexplained
-    agreement: float  # the multiple of the prediction, at most 1, that fits the held-out traces best
-    beats_chance: bool
-    sharpness: float
-    variance: Tensor
-    pull: Tensor
+class Fit:
+    """The model of one array's latest frame."""
+
+    def __init__(self, band: Band, seed: int) -> None:
+        self.band, self._seed = band, seed
+        self._held = upload(held_out(band.layout)[:, None].astype(np.float32), band.window.device)
+        octave = (band.frequency / band.alias).clamp(0.25, 2**4).log2().floor()
+        self._octaves = (octave[:, None] == torch.arange(-2, 5, device=octave.device)).float()
+        self.explained = 0.0  # the share of the held-out signal that the model predicts
+        self.predicts = False  # whether that beats luck
+        self.tick: Tick = ignore
+        self._fraction = 0.0
+
+    def learn(self, white: Tensor, rounds: int) -> Tensor:
+        """Learn from a frame's whitened (wavelengths, detectors, size). Return a start for `solve`."""
+        band, (components, unmix) = self.band, _principal_components(white)
+        self.model = model = Model(band, self._seed, lambda: self.tick(self._fraction))
+        tested, known = ceil(TESTED * rounds), band.window * (1 - self._held)
+        dual = torch.cat([components, 2**0.5 * model.draw()]) * known * 2
+        model.learn(dual, first=True)
+        for number in range(rounds):
+            self._fraction = number / (rounds + 1)
+            window = known if number < tested else band.window
+            dual = model.solve(torch.cat([components, model.draw()]), window, dual, ROUND_STEPS)
+            if number < tested:
+                self._test(components, dual[:-1])
+            model.learn(dual)
+        return torch.tensordot(unmix, dual[:-1], 1)
+
+    def solve(self, white: Tensor, start: Tensor | None) -> list[Tensor]:
+        return self.model.amplitudes(self.model.solve(white, self.band.window, start, FINAL_STEPS))
+
+    def _test(self, white: Tensor, dual: Tensor) -> None:
+        """Compare the model's traces with the real ones, and report both curves."""
+        band = self.band
+        guess = fft(ifft(self.model.sound(self.model.amplitudes(dual))) * band.window)
+        truth, weight = fft(white, norm="ortho"), band.colour.square()
+        agreement = (guess * truth.conj()).real.mul_(self._held).sum(0)
+        # Each octave's correlation, in standard deviations of what luck gives.
+        scores = ratio(agreement.sum(0) @ self._octaves, (agreement.square().sum(0) @ self._octaves).sqrt())
+        misfit = ratio(*((power(each) @ weight).sum(0) @ (1 - self._held[:, 0]) for each in (truth - guess, truth)))
+        guessed, heard = ((power(each) @ weight).sum(0) @ self._held[:, 0] for each in (guess, truth))
+        shared = (agreement @ weight).sum()
+        multiple = ratio(shared, guessed).clamp(0, 1)  # the best one: the model is surer between fitted detectors
+        explained = ratio(multiple * (2 * shared - multiple * guessed), heard)
+        fit, self.explained, score = torch.stack([misfit, explained, scores.clamp_min(0).norm()]).tolist()
+        self.predicts = score > CHANCE
+        self.tick(self._fraction, {"fit": fit, "held-out": 1 - self.explained})
 
 
-def peel(traces: Tensor, arrays: Arrays, rounds: int, tick: Tick) -> Peeled | None:
-    """The model of (detectors, samples), or None where it predicts nothing."""
-    signal = traces[:, arrays.span] * arrays.window
-    scale = signal.abs().max()
-    signal = ratio(signal, scale)
-    model = Model(signal, arrays.real.layout)
-    best = _best_round(signal, model, arrays, rounds, tick)
-    if not best.beats_chance:
-        return None
-
-    pause = partial(tick, ROUNDS_SHARE)
-    solve = partial(model.solve, signal, arrays.real, noise=_noise(best.error), steps=FINAL_STEPS, pause=pause)
-    sources = solve(best.variance, start=torch.zeros_like(signal).index_copy_(0, arrays.fitted_rows, best.pull))
-    sources = solve(model.variance(model.image(sources, arrays.real, pause), best.sharpness), start=sources.pull)
-
-    # A held-out detector is twice as far from a fitted one as any virtual detector is, so `agreement` errs low.
-    used = scale * best.agreement**0.5
-    pause = partial(tick, (1 + ROUNDS_SHARE) / 2)
-    image = arrays.dense.image(model.predict(sources, arrays.dense, pause), pause)
-    if not model.grid.is_plane:  # a plane's model holds every pixel, and gains only noise from a refund
-        image += _refund(signal, model, sources, arrays, best.error, pause)
-    return Peeled(image.mul_(used), model.predict(sources, arrays.real, pause).mul_(used), 1 - best.error)
-
-
-def _best_round(signal: Tensor, model: Model, arrays: Arrays, rounds: int, tick: Tick) -> _Round:
-    known, unknown = signal[arrays.fitted_rows], signal[arrays.held_rows]
-    # Luck explains one part in as many as there are independent samples: the count times the share of the band in use.
-    power = model.spectrum(unknown)
-    independent = arrays.window[arrays.held_rows].sum() * ratio(power.mean().square(), power.square().mean())
-    luck = CHANCE**2 / independent.clamp_min(1)
-    # The held-out traces stay out of the first variance too: where their noise adds up, it would predict itself.
-    image, pull, error = arrays.fitted.image(known, partial(tick, 0)), None, 0.5
-    best, stale = None, 0
-    for number in range(rounds):
-        fraction = ROUNDS_SHARE * number / rounds
-        pause, sharpness = partial(tick, fraction), min(1 + SHARPEN * number, SHARPEST)
-        variance = model.variance(image, sharpness)
-        sources = model.solve(known, arrays.fitted, variance, _noise(error), pull, ROUND_STEPS, pause)
-        pull, prediction = sources.pull, model.predict(sources, arrays.real, pause)
-        guess = prediction[arrays.held_rows]
-        multiple = ratio((guess * unknown).sum(), guess.square().sum()).clamp(0, 1)
-        shares = _unexplained(known, prediction[arrays.fitted_rows]), _unexplained(unknown, multiple * guess)
-        misfit, error, agreement, threshold = torch.stack([*shares, multiple, luck]).tolist()
-        tick(fraction, {"fit": misfit, "held-out": error})
-
-        stale = 0 if best is None or error < best.error * (1 - PROGRESS) else stale + 1
-        if best is None or error < best.error:
-            best = _Round(error, agreement, 1 - error > threshold, sharpness, variance, pull)
-        if stale == PATIENCE or number == rounds - 1:
-            break
-        image = model.image(sources, arrays.fitted, pause)
-    assert best is not None
-    return best
-
-
-def _refund(signal: Tensor, model: Model, sources: Sources, arrays: Arrays, error: float, pause: Pause) -> Tensor:
-    """What the fit took from the faint structure that it found.
-
-    A fit explains a little of each faint vessel's signal with other voxels, and so leaves less of it in the leftover
-    than an unseen detector would. This puts the residual back at about its held-out size, where the model has
-    found something. The refund vanishes both when the prediction is perfect and when it is worthless.
-    """
-    residual = model.filter(sources.pull, model.pulse.square())
-    residual *= REFUND * (1 - error) ** 2 * ratio(error * signal.square().sum(), residual.square().sum()).sqrt()
-    strength = ratio(sources.variance, REFUND_FROM * sources.variance[sources.voxels].mean()).square_()
-    return arrays.real.image(residual, pause) * (strength / (1 + strength)).view(model.grid.shape)
-
-
-def _noise(error: float) -> float:
-    return NOISE * max(error, 0.01) / max(1 - error, 0.1)
-
-
-def _unexplained(traces: Tensor, prediction: Tensor) -> Tensor:
-    energy = traces.square().sum()
-    return 1 - ratio(energy - (traces - prediction).square().sum(), energy)
+def _principal_components(white: Tensor) -> tuple[Tensor, Tensor]:
+    count = min(len(white), COMPONENTS)
+    count -= 1 - count % 2
+    if len(white) == 1:
+        return white, torch.ones_like(white[:, 0, :1])
+    rows = torch.view_as_real(white).flatten(1)
+    vectors = np.linalg.eigh((rows @ rows.T).cpu().numpy())[1][:, -count:]
+    mix, scale = upload(vectors.astype(np.complex64), white.device), (count / len(white)) ** 0.5
+    return torch.tensordot(mix.T * scale, white, 1), mix / scale

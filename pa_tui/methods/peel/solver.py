@@ -13,26 +13,36 @@ def conjugate_residuals(
 ) -> Tensor:
     """Approach `matrix(x) = target` from the best multiple of `start`. Both operators are positive definite.
 
-    Unlike with conjugate gradients the residual falls at every step, so it is safe to stop after a few.
+    Unlike with conjugate gradients the residual falls at every step, so it is safe to stop after a few. All channels of
+    the target take the same step lengths, so they all pass through one and the same linear map.
     """
     solution, residual = torch.zeros_like(target), precondition(target)
     if start is not None:
         mapped = matrix(start)
         change = precondition(mapped)
-        length = ratio((change * target).sum(), (change * mapped).sum())
+        length = ratio(dot(change, target), dot(change, mapped))
         solution, residual = length * start, residual - length * change
-    direction, mapped_direction, before = torch.zeros_like(target), torch.zeros_like(target), target.new_zeros(())
+    direction, mapped_direction, before = residual, torch.zeros_like(target), target.real.new_zeros(())
     for _ in range(steps):
         mapped = matrix(residual)
-        energy = (residual * mapped).sum()
+        energy = dot(residual, mapped)
         keep, before = ratio(energy, before), energy
-        direction, mapped_direction = residual + keep * direction, mapped + keep * mapped_direction
+        direction, mapped_direction = residual.addcmul(direction, keep), mapped.addcmul_(mapped_direction, keep)
         change = precondition(mapped_direction)
-        length = ratio(energy, (mapped_direction * change).sum())
-        solution, residual = solution + length * direction, residual - length * change
+        length = ratio(energy, dot(mapped_direction, change))
+        solution, residual = solution.addcmul_(direction, length), residual.addcmul(change, length, value=-1)
     return solution
 
 
+def dot(one: Tensor, other: Tensor) -> Tensor:
+    return torch.vdot(one.flatten(), other.flatten()).real
+
+
+def power(values: Tensor) -> Tensor:
+    """The squared magnitudes of complex values."""
+    return values.real.square().addcmul_(values.imag, values.imag)
+
+
 def ratio(above: Tensor, below: Tensor) -> Tensor:
-    """Zero where `below` is, as in a frame without a laser pulse."""
-    return (above / below).nan_to_num(0, 0, 0)
+    """Of real values. Zero where `below` is, as in a frame without a laser pulse."""
+    return (above / below).nan_to_num_(0, 0, 0)

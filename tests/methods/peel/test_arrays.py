@@ -8,8 +8,7 @@ from pa_tui.geometry import arrays
 from pa_tui.geometry.grid import Grid
 from pa_tui.geometry.layout import Layout
 from pa_tui.geometry.surface import weighted_normals
-from pa_tui.methods.peel.arrays import held_out
-from pa_tui.methods.peel.virtual import dense_array
+from pa_tui.methods.peel.arrays import dense_array, held_out
 
 RADIUS = 0.04
 GRID = Grid.from_fov([-5e-3, 5e-3] * 3, 1e-4)
