@@ -8,6 +8,8 @@ from typing import Any, TypeVar
 
 T = TypeVar("T")
 
+PATIENCE_S = 3.0  # the longest that the engine's loop waits for a share; `Status.responding` allows 10
+
 
 class Share:
     """Makes each call in a thread, and gives up waiting for it. While one hangs, the others fail at once."""

@@ -18,7 +18,6 @@ from pa_tui.batch.local import Task, TaskResult
 from pa_tui.batch.runner import TaskRunner
 from pa_tui.config.load import run_overrides
 from pa_tui.errors import PaTuiError, SettingsError
-from pa_tui.files import remove_leftovers
 
 if TYPE_CHECKING:
     from distributed import Future
@@ -55,8 +54,6 @@ def run_tasks(tasks: Sequence[Task], address: str) -> Iterator[TaskResult]:
             yield _outcome(future, futures.pop(future))
     finally:
         client.close()
-    for out in {task.out for task in tasks}:
-        remove_leftovers(out)
 
 
 def run_once(task: Task) -> TaskResult:

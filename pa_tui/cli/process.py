@@ -42,6 +42,7 @@ def process(
     """Process scans once, with no engine."""
     from pa_tui.batch.local import Task
     from pa_tui.config import find_config, load_settings, override
+    from pa_tui.files import remove_leftovers
 
     overrides = overrides_from(assignments, out, method)
     if reference:
@@ -49,7 +50,7 @@ def process(
     settings = load_settings(find_config(config), overrides, () if config else ("output.folder",))
     folder = (settings.output.folder or Path("results")).absolute()
     settings = override(settings, {"output.folder": str(folder)})
-    _check_needs(settings)
+    _check_named_files(settings)
     variants = [{}] if sweep is None else _sweep(sweep, settings)
     sources = _find(paths, settings)
     tasks = [Task(source, settings, folder, overrides | variant) for source in sources for variant in variants]
@@ -65,12 +66,13 @@ def process(
         typer.echo("\n".join(_summary(outcome)), err=True)
         if as_json:
             typer.echo(json.dumps(asdict(outcome) | {"status": outcome.status}, default=str))
+    remove_leftovers(folder)
     if len(tasks) > 1:
         typer.echo(f"{len(tasks) - failed} done, {failed} failed", err=True)
     raise typer.Exit(1 if failed else 0)
 
 
-def _check_needs(settings: "Settings") -> None:
+def _check_named_files(settings: "Settings") -> None:
     """What would fail every scan alike is wrong usage."""
     from pa_tui.config.keys import flatten
     from pa_tui.methods.registry import METHODS

@@ -57,7 +57,7 @@ def load_settings(
     """
     try:
         written, doubt = _read(config) if config else ({}, None)
-        tables = _merged({}, written, config.absolute().parent, win=False) if config else {}
+        tables = _merged({}, written, config.absolute().parent, beats_profiles=False) if config else {}
         chosen = {key for key, value in flatten(tables) if value and key in guarded}
         if doubt and (refused := sorted(chosen - _outside_profiles(overrides or {}).keys())):
             raise SettingsError(
@@ -72,7 +72,7 @@ def load_settings(
 
 def override(settings: Settings, overrides: Mapping[str, Any]) -> Settings:
     """Change settings by dotted key, for every profile too. None restores a default."""
-    tables = _merged(settings.model_dump(exclude_unset=True), overrides, Path.cwd(), win=True)
+    tables = _merged(settings.model_dump(exclude_unset=True), overrides, Path.cwd(), beats_profiles=True)
     given = [key for key, value in _outside_profiles(overrides).items() if value is not None]
     for table in (tables, *(profile for profile in tables.get("profiles", {}).values() if "method" in profile)):
         if (method := method_given(before := table.get("method", DEFAULT_METHOD), given)) != before:
@@ -135,8 +135,8 @@ def _read(config: Path) -> tuple[dict[str, Any], str | None]:
         raise SettingsError(f"not valid TOML: {error}. {'Give each table and key once' if twice else usual}.") from None
 
 
-def _merged(tables: dict[str, Any], changes: Mapping[str, Any], folder: Path, win: bool) -> dict[str, Any]:
-    """`win` makes the changes beat the profiles, and each way of giving the geometry replace the other."""
+def _merged(tables: dict[str, Any], changes: Mapping[str, Any], folder: Path, beats_profiles: bool) -> dict[str, Any]:
+    """Changes that beat the profiles also replace the other way of giving the geometry."""
     for typed, value in flatten(changes):
         head, _, rest = typed.partition(".")
         if head.lower() == "profiles":
@@ -145,7 +145,7 @@ def _merged(tables: dict[str, Any], changes: Mapping[str, Any], folder: Path, wi
             continue
         key = known_key(typed, "profiles.NAME.match")
         _put(tables, key, tidy_value(key, value, folder))
-        if win:
+        if beats_profiles:
             rivals = [REPLACES[key]] if key in REPLACES and value and REPLACES[key] not in changes else []
             for rival in rivals:
                 _put(tables, rival, None)

@@ -18,7 +18,7 @@ log = logging.getLogger(__name__)
 
 
 class AfterScan:
-    """A run stays due until its command has ended, so a crash may repeat the command but never skips it."""
+    """A run stays due until its command has ended, so after a crash the command is repeated."""
 
     def __init__(self, store: Store, paths: Paths) -> None:
         self.problem: str | None = None

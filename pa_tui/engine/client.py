@@ -169,8 +169,9 @@ class Client:
         """That run, or all of the scan's unfinished runs. An old scan gets its first."""
         self._request(requests.MoveToFront(scan_id, run_id))
 
-    def set_note(self, scan_id: int, note: str) -> None:
-        self._request(requests.Annotate(scan_id, {"note": note}))
+    def set_note(self, scan_id: int, note: str, fingerprint: str | None = None) -> None:
+        """Give the scan's `fingerprint` from when the operator began, in case its file is replaced meanwhile."""
+        self._request(requests.Annotate(scan_id, {"note": note}, fingerprint=fingerprint))
 
     def reject(self, scan_id: int, rejected: bool = True) -> None:
         self._request(requests.Annotate(scan_id, {"rejected": rejected}))
@@ -180,13 +181,13 @@ class Client:
         name = result.name if result else None
         self._request(requests.Annotate(scan_id, {"keeper": name if starred else None}, name))
 
-    def set_regions(self, scan_id: int, regions: "Regions | None") -> None:
-        self._request(requests.Annotate(scan_id, {"regions": to_jsonable_python(regions)}))
+    def set_regions(self, scan_id: int, regions: "Regions | None", fingerprint: str | None = None) -> None:
+        self._request(requests.Annotate(scan_id, {"regions": to_jsonable_python(regions)}, fingerprint=fingerprint))
 
-    def accept_speed(self, scan_id: int, speed_of_sound: float | None) -> None:
+    def accept_speed(self, scan_id: int, speed_of_sound: float | None, fingerprint: str | None = None) -> None:
         """For this scan's later runs; it starts none. For all scans, use `set_defaults`."""
         self._checked({"signal.speed_of_sound": speed_of_sound})
-        self._request(requests.Annotate(scan_id, {"speed_of_sound": speed_of_sound}))
+        self._request(requests.Annotate(scan_id, {"speed_of_sound": speed_of_sound}, fingerprint=fingerprint))
 
     def diagnostic(
         self, scan_id: int, name: str, arguments: Mapping[str, Any], overrides: Overrides | None = None

@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Mapping
-from contextlib import closing
+from contextlib import closing, suppress
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +13,7 @@ from pa_tui.engine.lifetime import leave_deleted_folder
 from pa_tui.engine.lock import refuse_second_host
 from pa_tui.engine.paths import Paths
 from pa_tui.errors import SettingsError
+from pa_tui.shares import PATIENCE_S, Share
 
 log = logging.getLogger(__name__)
 
@@ -32,6 +33,7 @@ class Configuration:
         """With no file named, it is the one that `find_config` finds, or else the one that the folder last had."""
         self.named, self.overrides = named, dict(overrides)
         self.error: str | None = None
+        self._share = Share(PATIENCE_S)
         self._use(find_config(named))
         with closing(Client(self.paths)) as client:
             self.last_used = client.status().config
@@ -45,7 +47,12 @@ class Configuration:
     def refresh(self) -> bool:
         """Take up an edit once it reads the same twice running, since a half-saved file may well be valid."""
         leave_deleted_folder()
-        before, self._last_read = self._last_read, self._read()
+        with suppress(TimeoutError):
+            return self._take_up(self._share.call(self._read))
+        return False
+
+    def _take_up(self, content: Content) -> bool:
+        before, self._last_read = self._last_read, content
         if self._last_read != before or self._last_read == self._applied:
             return False
         self._applied = self._last_read

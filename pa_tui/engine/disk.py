@@ -11,13 +11,12 @@ from pa_tui.engine.lock import Lock, LockedError
 from pa_tui.engine.paths import Paths, mount_point
 from pa_tui.engine.store.transitions import Store
 from pa_tui.errors import EngineError
-from pa_tui.shares import Share
+from pa_tui.shares import PATIENCE_S, Share
 
 log = logging.getLogger(__name__)
 
 LOCK = ".pa-tui.lock"
 LONGEST_BACKOFF_S = 30
-PATIENCE_S = 3.0  # the longest that the engine's loop waits for the disk; `Status.responding` allows 10
 FULL_BYTES = 2**20
 NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EROFS, errno.EFBIG)
 

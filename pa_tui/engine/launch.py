@@ -25,7 +25,10 @@ def attach(configuration: Configuration) -> Client:
             raise EngineError(f"An earlier pa-tui is watching {client.folder}. Run pa-tui stop, then watch again.")
         client.notice = _difference(client, configuration)
     else:
+        results = client.status().results
         start(configuration)
+        if results not in ("", str(configuration.paths.results)):
+            client.notice = f"This folder's results went to {results}, and now go to {configuration.paths.results}."
         if configuration.last_used not in (None, str(configuration.path)):
             now = configuration.path or "the built-in defaults"
             client.notice = f"This folder was last watched with {configuration.last_used}, and now with {now}."
@@ -34,6 +37,7 @@ def attach(configuration: Configuration) -> Client:
 
 def start(configuration: Configuration, tied: bool = False) -> None:
     """Returns once an engine serves the folder. A `tied` one stops when this process ends."""
+    configuration.follow_link()
     client = Client(configuration.paths)
     if client.status().alive:
         return

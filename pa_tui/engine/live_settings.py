@@ -12,12 +12,14 @@ from pa_tui.config.keys import flatten, known_key
 from pa_tui.engine.store.transitions import Store
 from pa_tui.errors import SettingsError
 from pa_tui.results.settings import named_files
+from pa_tui.shares import PATIENCE_S, Share
 
 log = logging.getLogger(__name__)
 
 
 class LiveSettings:
     def __init__(self, store: Store, loaded: Settings) -> None:
+        self.share = Share(PATIENCE_S)  # for the loop's calls on the hot folder, and on the files that settings name
         self._store = store
         self._files: dict[str, str | None] = store.get("named_files", {})  # each with its stamp; None if it is missing
         before = store.get("settings")
@@ -43,8 +45,8 @@ class LiveSettings:
 
     def follow_files(self, settings: Settings) -> None:
         """From now on, a change to a file that those settings name counts as a change of settings."""
-        if new := {str(path) for path in named_files(settings).values()} - self._files.keys():
-            self._files |= {path: _stamp(path) for path in new}
+        if new := {str(path) for path in self.share.call(named_files, settings).values()} - self._files.keys():
+            self._files |= {path: self.share.call(_stamp, path) for path in new}
             self.save_files()
 
     def look_at_files(self) -> None:

@@ -1,4 +1,4 @@
-"""The engine's loop. It alone changes the store; the watcher and the workers post their news to it."""
+"""The engine's loop. It alone changes scans and runs in the store; watchers and workers post messages to it."""
 
 import logging
 import os
@@ -14,7 +14,6 @@ from typing import Any
 
 from pa_tui.engine.after_scan import AfterScan
 from pa_tui.engine.configuration import Configuration
-from pa_tui.engine.disk import PATIENCE_S
 from pa_tui.engine.intake import Intake
 from pa_tui.engine.live_settings import LiveSettings
 from pa_tui.engine.model import Priority, State, Status
@@ -40,6 +39,7 @@ from pa_tui.engine.workers.messages import (
 from pa_tui.engine.workers.pool import Pool
 from pa_tui.engine.workers.process import WorkerProcess
 from pa_tui.results.needs import NO_ROOM_YET
+from pa_tui.shares import PATIENCE_S
 
 log = logging.getLogger(__name__)
 
@@ -49,7 +49,7 @@ SLICE_S = 0.05  # of chores, between ticks
 NOTICE_S = 600
 STALLED_S = 30  # of silence from a worker at a job; a first compilation on a busy machine takes less
 MOST_PASSED_OVER = 1000
-DONE = object()
+EXHAUSTED = object()
 
 
 class Engine:
@@ -161,7 +161,7 @@ class Engine:
             self._restart_watcher()
         if self._sync.disk.check(self._live.settings.output.min_free_gb):
             self._chores.append(self._reconciler().everything())
-        self._sync.catch_up()
+        self._sync.retry_deferred()
         for worker in self._pool.workers if self._sync.disk.share.hangs else ():
             if worker.silent_s > PATIENCE_S:  # another can still show direct images
                 worker.kill("was stuck on the results disk", blameless=True)
@@ -176,8 +176,7 @@ class Engine:
 
     def _leaves_for_link(self) -> bool:
         """If the watched path is a link that has moved on, follow it once this folder's new scans are done."""
-        held = self._store.get("paused") or self._sync.disk.problem or self._watcher.problem
-        if self._link_target == self._sync.paths.folder or (self._store.urgent_count() and not held):
+        if self._link_target == self._sync.paths.folder or (self._store.urgent_count() and not self._watcher.problem):
             return False
         self._configuration.follow_link()
         paths = self._configuration.paths
@@ -188,7 +187,7 @@ class Engine:
     def _reconciler(self) -> Reconciler:
         return Reconciler(self._store, self._sync, self._live.settings.watch.backlog)
 
-    def _look_outside(self) -> None:
+    def _poll_link_and_named_files(self) -> None:
         """Called in the watcher's thread, since these paths may lie on a share that hangs."""
         self._live.look_at_files()
         if (given := self._live.settings.watch.folder) and (
@@ -202,7 +201,7 @@ class Engine:
             self._live.settings,
             self._post,
             self._store.get("hot_mount", "/"),
-            self._look_outside,
+            self._poll_link_and_named_files,
         )
 
     def _restart_watcher(self) -> None:
@@ -229,11 +228,11 @@ class Engine:
         """Scans that have settled come first, then the long chores in turn."""
         deadline = time.monotonic() + SLICE_S
         while time.monotonic() < deadline:
-            if not self._intake.catch_up():
+            if not self._intake.take_next():
                 if not (self._chores and self._intake.has_listed):
                     return False
                 self._chores.rotate()
-                if next(self._chores[0], DONE) is DONE:
+                if next(self._chores[0], EXHAUSTED) is EXHAUSTED:
                     self._chores.popleft()
         return True
 
@@ -259,7 +258,7 @@ class Engine:
 
     def _review_all(self) -> Iterator[None]:
         for scan_id in self._store.scan_ids(with_runs=True):
-            self._sync.review(scan_id)
+            self._sync.update_labels(scan_id)
             yield
         self._live.save_files()
 

@@ -24,7 +24,7 @@ AT_WORK = (State.RUNNING, State.QUEUED, State.WAITING)
 
 
 class Priority(IntEnum):
-    """Lower goes first, and interrupts higher. Only diagnostics and new scans' direct images precede FRONT."""
+    """Lower goes first, and up to NEW it interrupts higher. Diagnostics and previews precede them all."""
 
     FRONT = 1
     ASKED = 2
@@ -57,6 +57,7 @@ class ScanSummary:
     speed_of_sound: float | None  # accepted for this scan
     revision: int  # changes with anything about the scan or its runs
     verdict: str | None = None  # of the latest result
+    fingerprint: str | None = None  # of the data in its file, once they have been read
 
 
 @dataclass(frozen=True, slots=True)

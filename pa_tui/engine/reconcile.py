@@ -8,7 +8,7 @@ from itertools import islice
 from pathlib import Path
 
 from pa_tui.acquisition import Stamp
-from pa_tui.engine.model import Priority, State
+from pa_tui.engine.model import AT_WORK, Priority, State
 from pa_tui.engine.store.rows import ScanRow
 from pa_tui.engine.store.transitions import Store
 from pa_tui.engine.sync import Sync
@@ -69,7 +69,7 @@ class Reconciler:
         store = self._store
         had_result = any(run.is_current for run in store.runs(scan.id))
         self._sync.refresh(scan.id)
-        lost = had_result and all(run.superseded for run in store.runs(scan.id))
+        lost = had_result and not any(run.is_current or run.state in AT_WORK for run in store.runs(scan.id))
         if (
             lost
             and scan.stamp

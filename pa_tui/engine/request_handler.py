@@ -45,8 +45,8 @@ class RequestHandler:
                 self._later(self._process_old())
             case requests.SetDefaults(overrides):
                 self._live.set_defaults(checked_overrides(self._live.settings, overrides))
-            case requests.Annotate(scan_id, fields, run):
-                self._sync.annotate(scan_id, fields, run)
+            case requests.Annotate(scan_id, fields, run, fingerprint):
+                self._sync.annotate(scan_id, fields, run, fingerprint)
             case requests.RunRequest():
                 self._steer(request)
 
@@ -56,7 +56,7 @@ class RequestHandler:
                 run_id = self._store.ask(scan.id, overrides)
                 if scan.missing:
                     self._store.fail(run_id, f"The scan is {MISSING}. Put it back, then retry.")
-            self._sync.review(scan.id)
+            self._sync.update_labels(scan.id)
 
     def _process_old(self) -> Iterator[None]:
         for scan in self._store.old_scans():
@@ -80,4 +80,4 @@ class RequestHandler:
         scan = self._store.scan(scan_id)
         if scan and scan.state == State.OLD and scan.stamp and not scan.missing:
             self._store.take_in(scan_id, priority, Stamp.parse(scan.stamp).written)
-            self._sync.review(scan_id)
+            self._sync.update_labels(scan_id)

@@ -55,6 +55,7 @@ class Annotate:
     scan_id: int
     fields: dict[str, Any]  # of `results.notes.Annotations`
     run: str | None = None  # the file name of a run whose data are meant, if they may not be the current ones
+    fingerprint: str | None = None  # or those data's own
 
 
 Request = Stop | Pause | Reprocess | ProcessOld | SetDefaults | RunRequest | Annotate

@@ -16,7 +16,7 @@ from pa_tui.engine.workers.process import Assignment, WorkerProcess
 from pa_tui.results import Notes
 
 DIAGNOSTIC, PREVIEW = -1, 0  # ahead of every `Priority`
-PREVIEWS = 8  # only this many of the newest scans are worth being back-projected twice
+PREVIEWED_SCANS = 8  # only this many of the newest scans are worth being back-projected twice
 LONG_S = 5.0  # an operator notices a wait of this length
 LARGE_BYTES = 64 * 2**20  # a run first reads all of its file, so a larger one is previewed before that
 
@@ -78,11 +78,11 @@ class Scheduler:
         if not may_read:
             return
         queue = _free(store.queued(2 * len(busy) + 1), busy)
-        unseen = [run for run in _free(store.queued(PREVIEWS, Priority.NEW), busy) if not run.previewed]
+        unseen = [run for run in _free(store.queued(PREVIEWED_SCANS, Priority.NEW), busy) if not run.previewed]
         for run in unseen:
             # A run shows its direct image first anyway, so one that can start now without delaying another does.
-            alone = idle and may_write and run.id == queue[0].id and (len(unseen) == 1 or run.method == "ubp")
-            direct = alone and _size(store.scan(run.scan_id)) <= LARGE_BYTES
+            starts_now = idle and may_write and run.id == queue[0].id and (len(unseen) == 1 or run.method == "ubp")
+            direct = starts_now and _size(store.scan(run.scan_id)) <= LARGE_BYTES
             yield Choice(RunJob, run.priority, run) if direct else Choice(PreviewJob, PREVIEW, run)
         if may_write:
             taken = {each.row_id for each in busy if isinstance(each.job, SelfCheckJob)}
@@ -103,12 +103,12 @@ class Scheduler:
         for worker in workers:
             top = worker.assignments[-1]
             run = store.run(top.row_id) if isinstance(top.job, RunJob) else None
-            if run is None or _urgency(worker) <= Priority.FRONT or not _is_long(run, top):
+            if run is None or _first_priority(worker) <= Priority.FRONT or not _is_long(run, top):
                 continue
-            alone = sum(each.priority <= Priority.NEW for each in worker.assignments) == 1
-            for new in _free(store.queued(PREVIEWS, Priority.NEW), busy):
+            none_set_aside = sum(each.priority <= Priority.NEW for each in worker.assignments) == 1
+            for new in _free(store.queued(PREVIEWED_SCANS, Priority.NEW), busy):
                 smaller = 2 * _size(store.scan(new.scan_id)) < _size(store.scan(run.scan_id))
-                if smaller or (alone and (new.id > run.id or run.priority < Priority.NEW)):
+                if smaller or (none_set_aside and (new.id > run.id or run.priority < Priority.NEW)):
                     yield Choice(RunJob, Priority.NEW, new), worker
 
     def _assign(self, choice: Choice) -> Assignment | None:
@@ -172,10 +172,10 @@ def _worker_for(priority: int, workers: Sequence[WorkerProcess]) -> WorkerProces
     """An idle one, else the one whose work is least urgent, if this is urgent enough to interrupt it."""
     if idle := [worker for worker in workers if not worker.assignments]:
         return idle[0]
-    worker = max(workers, key=_urgency)
-    return worker if priority <= Priority.NEW and priority < _urgency(worker) else None
+    worker = max(workers, key=_first_priority)
+    return worker if priority <= Priority.NEW and priority < _first_priority(worker) else None
 
 
-def _urgency(worker: WorkerProcess) -> int:
+def _first_priority(worker: WorkerProcess) -> int:
     """Until a new scan's run has shown its direct image, it is as urgent as a preview."""
     return min(assignment.priority if assignment.shown else PREVIEW for assignment in worker.assignments)

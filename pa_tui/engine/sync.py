@@ -11,7 +11,7 @@ from typing import Any
 from pa_tui.acquisition import Stamp
 from pa_tui.engine.disk import ResultsDisk
 from pa_tui.engine.live_settings import LiveSettings
-from pa_tui.engine.model import State
+from pa_tui.engine.model import AT_WORK, State
 from pa_tui.engine.paths import Paths
 from pa_tui.engine.store.rows import RunRow, ScanRow
 from pa_tui.engine.store.transitions import ResultColumns, Store
@@ -28,6 +28,7 @@ from pa_tui.results import (
     scan_folder,
     settings_digest,
 )
+from pa_tui.results.folders import folder_name
 from pa_tui.results.settings import is_outdated
 
 log = logging.getLogger(__name__)
@@ -41,10 +42,13 @@ class Edit:
     fingerprint: str | None = None  # of the data that they are about; None for the current ones
     stamp: str | None = None  # of the file, as the watcher saw it
     settled: bool = True
+    was_unfinished: bool = False
 
     def apply(self, notes: Notes) -> None:
+        if self.was_unfinished:
+            notes.forget_file()
         if self.stamp:
-            (notes.file_is if self.settled else notes.file_is_changing)(Stamp.parse(self.stamp))
+            (notes.record_stamp if self.settled else notes.record_writing)(Stamp.parse(self.stamp))
         notes.annotate(self.fingerprint, self.values)
 
 
@@ -60,7 +64,14 @@ class Sync:
 
     def folder(self, scan: ScanRow) -> Path:
         """The scan's own results folder. Once known, that needs no look at the hot folder, which may be away."""
-        return self.paths.results / scan.folder if scan.folder else scan_folder(self.paths.results, self.source(scan))
+        return self.paths.results / (scan.folder or self.folder_name_now(scan))
+
+    def folder_name_now(self, scan: ScanRow) -> str:
+        """The name of the results folder of the file that the scan's name leads to, which changes if it is a link."""
+        try:
+            return self._live.share.call(scan_folder, self.paths.results, self.source(scan)).name
+        except TimeoutError:
+            return scan.folder or folder_name(self.source(scan))
 
     def refresh(self, scan_id: int, finishing: Iterable[RunRow] = ()) -> None:
         """Bring the scan's rows in line with its history. A new result may be that of a run in `finishing`."""
@@ -69,17 +80,17 @@ class Sync:
             return
         with store.transaction():
             notes = self._notes(scan)
-            if (shown := _shown(notes)) != scan.notes:
+            if (shown := _as_stored(notes)) != scan.notes:
                 store.set_notes(scan_id, shown)
             if self.disk.reachable:
                 with suppress(TimeoutError):  # all is compared again once the disk answers
-                    self._take_results(scan, notes, shown != scan.notes, list(finishing))
+                    self._import_results(scan, notes, shown != scan.notes, list(finishing))
             for run in store.runs(scan_id):
                 if run.result and (run.superseded, run.starred) != (
                     standing := _standing(notes, run.result, run.fingerprint)
                 ):
                     store.set_standing(run.id, *standing)
-            self.review(scan_id)
+            self.update_labels(scan_id)
 
     def finish(self, scan_id: int, path: Path, run_id: int) -> None:
         if scan := self._store.scan(scan_id):
@@ -91,7 +102,7 @@ class Sync:
                 self._store.fail(run_id, f"The result was written but cannot be read back: {error}")
             self.refresh(scan_id)
 
-    def catch_up(self) -> None:
+    def retry_deferred(self) -> None:
         """Do what the results disk refused earlier."""
         for run_id in list(self._unread) if self.disk.reachable else ():
             self.finish(*self._unread.pop(run_id), run_id)
@@ -104,37 +115,40 @@ class Sync:
         with suppress(TimeoutError):
             self._call(remove_leftovers, self.paths.results)
 
-    def review(self, scan_id: int) -> None:
+    def update_labels(self, scan_id: int) -> None:
         """Label the runs to come with the settings that they will take, and mark results that took others."""
-        scan, store = self._store.scan(scan_id), self._store
+        scan, store, call = self._store.scan(scan_id), self._store, self._live.share.call
         assert scan is not None
         notes = Notes.model_validate(scan.notes)
         for run in store.runs(scan_id):
             with suppress(PaTuiError, OSError):  # the run itself fails with that cause
                 settings = resolve_settings(
-                    self._live.settings, self.source(scan), notes.about(run.fingerprint), run.overrides
+                    self._live.settings, self.source(scan), notes.annotations_for(run.fingerprint), run.overrides
                 )
                 self._live.follow_files(settings)
                 if run.state == State.DONE:
-                    if run.outdated != is_outdated(run.digest or "", run.created, settings):
+                    if run.outdated != call(is_outdated, run.digest or "", run.created, settings):
                         store.set_outdated(run.id, not run.outdated)
-                elif (digest := settings_digest(settings)) != run.digest:
+                elif (digest := call(settings_digest, settings)) != run.digest:
                     store.label(run.id, digest, settings.method, _subset(settings.method, settings.zs_a2a.subset))
 
-    def annotate(self, scan_id: int, values: Mapping[str, Any], run_name: str | None) -> None:
+    def annotate(self, scan_id: int, values: Mapping[str, Any], run_name: str | None, fingerprint: str | None) -> None:
         if scan := self._store.scan(scan_id):
             Notes().update(values)  # refuses a wrong value before it is kept
             runs = [run for run in self._store.runs(scan_id) if run.result and run.result.name == run_name]
             stamp = scan.stamp if scan.arriving is None and not scan.notes.get("stamp") else None
-            self._edit(scan, Edit(values, runs[0].fingerprint if runs else None, stamp))
+            self._edit(scan, Edit(values, runs[0].fingerprint if runs else fingerprint, stamp))
 
     def file_seen(self, scan_id: int, stamp: str, settled: bool = True) -> None:
         """Tell the scan's notes, if it has any, how its file stands. New data then supersede its results at once."""
         if scan := self._store.scan(scan_id):
-            notes, edit = self._notes(scan), Edit(stamp=stamp, settled=settled)
-            if before := _shown(notes):
+            notes, runs = self._notes(scan), self._store.runs(scan_id)
+            waited = any(run.automatic and run.waiting_since and run.state in AT_WORK for run in runs)
+            unfinished = waited and not any(run.is_current for run in runs) and notes.is_rewritten(Stamp.parse(stamp))
+            edit = Edit(stamp=stamp, settled=settled, was_unfinished=unfinished)
+            if before := _as_stored(notes):
                 edit.apply(notes)
-                if _shown(notes) != before:
+                if _as_stored(notes) != before:
                     self._edit(scan, edit)
 
     def _save_notes(self) -> None:
@@ -168,7 +182,7 @@ class Sync:
         _apply_unsaved(scan, notes)
         return notes
 
-    def _take_results(self, scan: ScanRow, notes: Notes, notes_changed: bool, finishing: list[RunRow]) -> None:
+    def _import_results(self, scan: ScanRow, notes: Notes, notes_changed: bool, finishing: list[RunRow]) -> None:
         store, folder = self._store, self.folder(scan)
         paths = self._call(run_files, folder)
         if paths and not scan.folder:
@@ -176,20 +190,22 @@ class Sync:
         known = {run.result: run for run in store.runs(scan.id) if run.result}
         for path in known.keys() - set(paths) if self.disk.is_there() else ():
             store.forget(known[path].id)
-        for path in paths if notes_changed else [path for path in paths if path not in known]:
+        for path in paths if notes_changed or finishing else [path for path in paths if path not in known]:
             try:
                 columns = self._call(_columns, path, notes)
             except ResultError as error:
                 log.warning("%s", error)
                 continue
-            own = next((run for run in finishing if run.digest == columns.digest and path not in known), None)
+            row = known.get(path)  # it may have been found since the run began
+            makers = (run for run in finishing if row is None or (row.stamp is None and row.id > run.id))
+            own = next((run for run in makers if run.digest == columns.digest), None)
             finishing = [run for run in finishing if run is not own]
             store.finish(scan.id, columns, own.id if own else None)
             if path not in known:
                 self._release_moved(scan, columns.fingerprint)
 
     def _release_moved(self, scan: ScanRow, fingerprint: str) -> None:
-        """If these data had another name, their results have left that scan, and this one takes its place."""
+        """After a rename, refresh the old name's row, and date this one by its file so that it keeps its place."""
         for other_id in set(self._store.scan_ids_with_data(fingerprint)) - {scan.id}:
             if any(run.result and not self._call(run.result.exists) for run in self._store.runs(other_id)):
                 self.refresh(other_id)
@@ -208,7 +224,7 @@ def _apply_unsaved(scan: ScanRow, notes: Notes) -> None:
         Edit(**edit).apply(notes)
 
 
-def _shown(notes: Notes) -> dict[str, Any]:
+def _as_stored(notes: Notes) -> dict[str, Any]:
     """As the store keeps them: without the fields that are at their defaults."""
     fields, empty = json.loads(notes.to_json()), json.loads(Notes().to_json())
     return {name: value for name, value in fields.items() if value != empty.get(name)}
@@ -216,7 +232,7 @@ def _shown(notes: Notes) -> dict[str, Any]:
 
 def _standing(notes: Notes, path: Path, fingerprint: str | None) -> tuple[bool, bool]:
     """Whether that run is superseded, and whether it is starred."""
-    return notes.is_superseded(fingerprint), notes.about(fingerprint).keeper == path.name
+    return notes.is_superseded(fingerprint), notes.annotations_for(fingerprint).keeper == path.name
 
 
 def _columns(path: Path, notes: Notes) -> ResultColumns:

@@ -9,13 +9,16 @@ from filelock import FileLock
 
 RUN_NAME = re.compile(r"run-(\d+)-[a-z0-9-]+\.h5")
 SCAN_FOLDER_NAME = re.compile(r".+-[0-9a-f]{10}")
-LOCK_SECONDS = 30
+LOCK, LOCK_SECONDS = ".lock", 30
 
 
 def scan_folder(out: Path, source: Path) -> Path:
+    return out / folder_name(source.resolve())
+
+
+def folder_name(source: Path) -> str:
     """The hash of the scan's whole path keeps equal names in different folders apart."""
-    source = source.resolve()
-    return out / f"{safe_name(source.stem)}-{hashlib.sha256(os.fsencode(source)).hexdigest()[:10]}"
+    return f"{safe_name(source.stem)}-{hashlib.sha256(os.fsencode(source)).hexdigest()[:10]}"
 
 
 def safe_name(text: str) -> str:
@@ -39,4 +42,4 @@ def run_files(folder: Path) -> list[Path]:
 
 def folder_lock(folder: Path) -> FileLock:
     """Held briefly, to number a run or to edit the notes."""
-    return FileLock(folder / ".lock", timeout=LOCK_SECONDS)
+    return FileLock(folder / LOCK, timeout=LOCK_SECONDS)

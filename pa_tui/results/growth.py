@@ -6,7 +6,7 @@ from pa_tui.results.history import Result, edit_notes, read_runs
 from pa_tui.results.notes import Annotations
 from pa_tui.results.reader import ResultFile
 
-TOLERANCE = 1e-4  # of an image's peak: the rounding of a direct image depends on its batch
+TOLERANCE = 1e-4  # of an image's peak: the size of a batch changes a direct image's rounding
 
 
 def absorb_shorter_run(result: Result) -> None:
@@ -20,10 +20,13 @@ def absorb_shorter_run(result: Result) -> None:
     if shorter is None or not _is_start_of(shorter, result):
         return
     with edit_notes(folder) as notes:
-        before = Annotations(**notes.about(shorter.fingerprint).given)
+        before = Annotations(**notes.annotations_for(shorter.fingerprint).non_default)
         starred, before.keeper = before.keeper == shorter.path.name, None
-        before.merge(Annotations(note=notes.about(result.fingerprint).note))
-        notes.annotate(result.fingerprint, before.given)
+        since = Annotations(**notes.annotations_for(result.fingerprint).non_default)
+        if since.automatic_regions and since.regions == since.automatic_regions[1]:  # nobody has moved them
+            since.regions = since.automatic_regions = None
+        since.merge(before)
+        notes.annotate(result.fingerprint, since.non_default)
         if not starred:
             notes.self_checks.pop(shorter.path.name, None)
             shorter.path.unlink()

@@ -68,7 +68,7 @@ class Result(ResultFile):
         notes = self._notes.model_copy(deep=True)
         with suppress(OSError):
             if notes.is_rewritten(stamp := Stamp.of(self.source)):
-                notes.file_is(stamp)
+                notes.record_stamp(stamp)
                 notes.fingerprint = read_fingerprint(self.source, self)
         return notes.is_superseded(self.fingerprint)
 
@@ -79,11 +79,11 @@ class Result(ResultFile):
 
     @property
     def _annotations(self) -> Annotations:
-        return self._notes.about(self.fingerprint)
+        return self._notes.annotations_for(self.fingerprint)
 
     @cached_property
     def _notes(self) -> Notes:
-        """A run still opens beside damaged notes, or after it was copied in among another scan's."""
+        """A run still opens beside damaged notes, or in a folder of loose runs that has none."""
         with suppress(ResultError, OSError):
             notes = read_notes(self.path.parent)
             if notes.format_version > 1 or notes.source == str(self.stored_source):

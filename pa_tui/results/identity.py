@@ -11,9 +11,9 @@ from pathlib import Path
 from pa_tui.acquisition import Stamp
 from pa_tui.errors import ResultError
 from pa_tui.results import index
-from pa_tui.results.folders import folder_lock, run_files, run_name, run_number, scan_folder
-from pa_tui.results.history import NOTES, edit_notes, read_fingerprint, read_notes, read_runs, save_notes
-from pa_tui.results.notes import Annotations, Notes
+from pa_tui.results.folders import LOCK, folder_lock, run_files, run_name, run_number, scan_folder
+from pa_tui.results.history import NOTES, Result, edit_notes, read_fingerprint, read_notes, read_runs, save_notes
+from pa_tui.results.notes import Annotations, Notes, unverified
 
 SAMPLED_SCANS = 20  # tried, to tell whether a results folder is that of a renamed hot folder
 
@@ -27,17 +27,19 @@ def identify(out: Path, source: Path, stamp: Stamp, fingerprint: str) -> Notes:
     notes = read_notes(folder)
     if (notes.stamp, notes.fingerprint) == (str(stamp), fingerprint):
         return notes
-    for _ in index_folders(out):
-        pass
-    for key, earlier in index.folders_with(out, (fingerprint, stamp.size_and_date)):
-        with suppress(ResultError):  # another scan's damaged notes do not fail this one
-            if earlier != folder and _has_left(earlier, key):
-                _move(earlier, key, folder, source, stamp, fingerprint)
+    cut_short = (notes.stamp, notes.fingerprint) == (str(unverified(stamp)), fingerprint)
+    if cut_short or all(run.fingerprint != fingerprint for run in read_runs(folder)):
+        for _ in index_folders(out):
+            pass
+        for key, earlier in index.folders_with(out, (fingerprint, stamp.size_and_date)):
+            with suppress(ResultError):  # another scan's damaged notes do not fail this one
+                if earlier != folder and _has_left(earlier, key):
+                    _move(earlier, key, folder, source, stamp, fingerprint)
     if not folder.exists():
         return Notes()
     with edit_notes(folder) as notes:
         notes.source = str(source)
-        notes.file_holds(stamp, fingerprint)
+        notes.record_fingerprint(stamp, fingerprint)
     return notes
 
 
@@ -56,8 +58,8 @@ def follow_renamed_folder(scans: Path, out: Path) -> None:
     for earlier in sorted(scans.parent.glob("*-results")):
         before = earlier.with_name(earlier.name.removesuffix("-results"))
         if not before.exists() and any(
-            run.stored_source.is_relative_to(before)
-            and read_fingerprint(scans / run.stored_source.relative_to(before), run) == run.fingerprint
+            (source := Result(run.path).source).is_relative_to(before)
+            and read_fingerprint(scans / source.relative_to(before), run) == run.fingerprint
             for folder in islice(earlier.iterdir(), SAMPLED_SCANS)
             for run in islice(read_runs(folder), 1)
         ):
@@ -68,7 +70,7 @@ def follow_renamed_folder(scans: Path, out: Path) -> None:
 def _has_left(folder: Path, key: str) -> bool:
     """Whether that folder has something about those data, and its scan's file no longer holds them."""
     notes, run = read_notes(folder), next((run for run in read_runs(folder) if run.fingerprint == key), None)
-    if not notes.source or not (run or notes.about(key).given):
+    if not notes.source or not (run or notes.annotations_for(key).non_default):
         return False
     try:
         stamp = Stamp.of(notes.source)
@@ -84,14 +86,14 @@ def _move(earlier: Path, key: str, folder: Path, source: Path, stamp: Stamp, fin
     folder.mkdir(exist_ok=True)
     with folder_lock(min(earlier, folder)), folder_lock(max(earlier, folder)):
         old, new = read_notes(earlier), read_notes(folder)
-        annotations = Annotations(**old.about(key).given)
+        annotations = Annotations(**old.annotations_for(key).non_default)
         keeper, annotations.keeper = annotations.keeper, None
         number, names = max((run_number(path.name) for path in run_files(folder)), default=0), {}
         for run in reversed([run for run in read_runs(earlier) if run.fingerprint == key]):
             number = max(number + 1, run_number(run.path.name))
             names[run.path.name] = run_name(number, run.method)
         new.source = str(source)
-        new.file_holds(stamp._replace(touched=0), fingerprint)  # `identify` records the stamp once all is moved
+        new.record_fingerprint(unverified(stamp), fingerprint)  # `identify` records the stamp once all is moved
         new.merge(annotations)
         new.keeper = new.keeper or names.get(keeper or "")
         new.self_checks |= {names[name]: old.self_checks.pop(name) for name in names.keys() & old.self_checks.keys()}
@@ -100,11 +102,11 @@ def _move(earlier: Path, key: str, folder: Path, source: Path, stamp: Stamp, fin
             with suppress(FileNotFoundError):
                 (earlier / name).with_suffix(".png").replace((folder / new_name).with_suffix(".png"))
             (earlier / name).replace(folder / new_name)
-        old.about(key).clear()
+        old.annotations_for(key).clear()
         old.earlier.pop(key, None)
         save_notes(earlier, old)
-        if not (old.given or old.earlier or run_files(earlier) or Path(old.source or "").exists()):
+        if not (old.non_default or old.earlier or run_files(earlier) or Path(old.source or "").exists()):
             with suppress(OSError):  # it may hold files of the user's own
-                for name in (NOTES, ".lock"):
+                for name in (NOTES, LOCK):
                     (earlier / name).unlink(missing_ok=True)
                 earlier.rmdir()

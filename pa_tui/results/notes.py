@@ -16,6 +16,11 @@ from pa_tui.metrics.contrast import Regions
 FORMAT_VERSION = 2
 
 
+def unverified(stamp: Stamp) -> Stamp:
+    """The stamp of a file that was seen but not read. It never equals the file's own, so the file will be read."""
+    return stamp._replace(touched=0)
+
+
 class Annotations(BaseModel):
     """What belongs to one set of data, whatever its file is called."""
 
@@ -25,11 +30,11 @@ class Annotations(BaseModel):
     rejected: bool = False
     keeper: str | None = None  # the file name of the starred run
     regions: Regions | None = None
-    automatic_regions: tuple[str, Regions] | None = None  # the placement that they were chosen for, and the choice
+    automatic_regions: tuple[str, Regions] | None = None  # a `placement_digest`, and the regions picked under it
     speed_of_sound: float | None = None  # accepted for this scan
 
     @property
-    def given(self) -> dict[str, Any]:
+    def non_default(self) -> dict[str, Any]:
         """The annotations that differ from their defaults."""
         fields = Annotations.model_fields
         return {name: value for name, field in fields.items() if (value := getattr(self, name)) != field.default}
@@ -43,8 +48,8 @@ class Annotations(BaseModel):
 
     def merge(self, other: "Annotations") -> None:
         """Fill in what is missing here. Two different notes are both kept."""
-        both = f"{other.note} | {self.note}" if self.note and other.note not in self.note else self.note or other.note
-        self.update(other.given | self.given | {"note": both})
+        both = " | ".join(dict.fromkeys(part for note in (other.note, self.note) for part in note.split(" | ") if part))
+        self.update(other.non_default | self.non_default | {"note": both})
 
     def settle_regions(self, placement: str, view: str, fresh: Regions) -> Regions:
         """Keep the scan's regions, unless nobody chose them and corrected settings have since moved the object."""
@@ -67,7 +72,7 @@ class Notes(Annotations):
         """Names the current data: their fingerprint or, until they have been read, the file's size and date."""
         return self.fingerprint or (self.stamp and Stamp.parse(self.stamp).size_and_date)
 
-    def about(self, key: str | None) -> Annotations:
+    def annotations_for(self, key: str | None) -> Annotations:
         return self if key in (None, self.key) else self.earlier.get(key or "", Annotations())
 
     def annotate(self, key: str | None, values: Mapping[str, Any]) -> None:
@@ -81,38 +86,42 @@ class Notes(Annotations):
     def is_rewritten(self, stamp: Stamp) -> bool:
         return self.stamp is not None and stamp.is_rewritten(Stamp.parse(self.stamp))
 
-    def file_is_changing(self, stamp: Stamp) -> None:
+    def record_writing(self, stamp: Stamp) -> None:
         """The file is being written. What is noted from now on is about whatever it turns out to hold."""
         if self.is_rewritten(stamp):
             self._switch(None, None)
 
-    def file_is(self, stamp: Stamp) -> None:
+    def forget_file(self) -> None:
+        """What was seen of the file was only its start, so its annotations are about whatever it turns out to hold."""
+        self.stamp = self.fingerprint = None
+
+    def record_stamp(self, stamp: Stamp) -> None:
         """The file holds still, and has not been read. If it was rewritten, nothing is known of its data."""
         if self.is_rewritten(stamp):
             self._switch(stamp, None)
         elif self.stamp is None:
-            self.stamp = str(stamp._replace(touched=0))  # only `file_holds` records a stamp in full
+            self.stamp = str(unverified(stamp))
 
-    def file_holds(self, stamp: Stamp, fingerprint: str) -> None:
+    def record_fingerprint(self, stamp: Stamp, fingerprint: str) -> None:
         """The file has been read."""
         if fingerprint != self.fingerprint:
             # The same file keeps its annotations when it is first read, or read with corrected settings.
             untouched = bool(stamp.touched) and self.stamp == str(stamp)
             same_file = untouched or not (self.fingerprint or self.is_rewritten(stamp))
-            kept = Annotations(**self.given | {"keeper": None}) if same_file else Annotations()
+            kept = Annotations(**self.non_default | {"keeper": None}) if same_file else Annotations()
             if same_file and not self.fingerprint:
                 self.clear()
             self._switch(stamp, fingerprint)
             kept.merge(self)
-            self.update(kept.given)
+            self.update(kept.non_default)
         self.stamp = str(stamp)
 
     def _switch(self, stamp: Stamp | None, fingerprint: str | None) -> None:
-        if self.key and self.given:
-            self.earlier[self.key] = Annotations(**self.given)
+        if self.key and self.non_default:
+            self.earlier[self.key] = Annotations(**self.non_default)
         self.clear()
         self.stamp, self.fingerprint = stamp and str(stamp), fingerprint
-        self.update(self.earlier.pop(self.key or "", Annotations()).given)
+        self.update(self.earlier.pop(self.key or "", Annotations()).non_default)
 
     def to_json(self) -> str:
         """Through the json module, since pydantic cannot write a file name that is not UTF-8."""

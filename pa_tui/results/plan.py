@@ -68,7 +68,7 @@ def expected_settings(source: Path, settings: Settings, out: Path, overrides: Ma
     """A run's settings as far as they are known without reading the scan's data."""
     notes = read_notes(scan_folder(out, source))
     with suppress(OSError):  # whatever reads the scan says why
-        notes.file_is(Stamp.of(source))
+        notes.record_stamp(Stamp.of(source))
     return resolve_settings(settings, source, notes, overrides)
 
 

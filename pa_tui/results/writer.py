@@ -178,7 +178,7 @@ class RunWriter:
     def settle_regions(self, notes: Notes, fresh: Regions) -> Regions:
         """Make this run's data the current ones in those notes, and give the regions that they are measured in."""
         notes.source = str(self._source)
-        notes.file_holds(self._plan.stamp, self._plan.fingerprint)
+        notes.record_fingerprint(self._plan.stamp, self._plan.fingerprint)
         return notes.settle_regions(placement_digest(self._plan.settings), self.grid.main_view, fresh)
 
     def wait(self) -> None:

@@ -94,6 +94,9 @@ def test_a_copy_is_a_scan_of_its_own(engine):
     shutil.copy2(engine.hot / "scan.h5", engine.hot / "copy.h5")
     engine.work()
     assert [scan.note for scan in engine.scans().values()] == ["mouse 1", ""]
+    (engine.hot / "scan.h5").unlink()
+    os.utime(engine.hot / "copy.h5")
+    engine.work()
     assert len(engine.runs("scan.h5")) == len(engine.runs("copy.h5")) == 1
 
 
@@ -236,6 +239,40 @@ def test_a_setting_for_all_lapses_however_it_was_spelt(engine):
     assert engine.client.defaults() == {"signal.delay_us": 1.0}
     engine.live.load(override(engine.settings, {"signal.delay_us": 2}))
     assert (engine.client.defaults(), engine.client.settings().signal.delay_us) == ({}, 2)
+
+
+def test_a_subfolder_that_is_renamed_and_renamed_back_keeps_its_results_and_its_old_scans(tmp_path):
+    write(tmp_path / "hot" / "day1" / "old.h5", -0.55)
+    with InlineEngine(tmp_path, DIRECT | {"watch.backlog": 0}) as engine:
+        write(engine.hot / "day1" / "new.h5", 0.55)
+        engine.work()
+        annotate(engine, "day1/new.h5")
+        for before, after in (("day1", "day2"), ("day2", "day1")):
+            (engine.hot / before).rename(engine.hot / after)
+            engine.work()
+            shown = {name: (scan.state, scan.note) for name, scan in engine.scans().items()}
+            assert shown == {f"{after}/old.h5": ("old", ""), f"{after}/new.h5": ("done", "mouse 1")}
+
+
+def test_a_note_stays_with_the_data_that_the_operator_saw(engine):
+    seen = engine.scans()["scan.h5"]
+    write(engine.hot / "scan.h5", -0.55)
+    engine.work()
+    engine.client.set_note(seen.id, "mouse 1", seen.fingerprint)
+    engine.work()
+    assert [row["note"] for row in table(engine.out).values()] == ["mouse 1", ""]
+
+
+def test_a_note_on_a_truncated_scan_stays_when_the_rest_arrives(tmp_path):
+    with InlineEngine(tmp_path, {"method": "ubp"}) as engine:
+        whole = write(tmp_path / "whole.h5", 0.55).read_bytes()
+        (engine.hot / "scan.h5").write_bytes(whole[:9000])
+        engine.work(patient=False)
+        engine.client.set_note(engine.scans()["scan.h5"].id, "slow copy")
+        engine.look()
+        (engine.hot / "scan.h5").write_bytes(whole)
+        engine.work()
+        assert [row["note"] for row in table(engine.out).values()] == ["slow copy"]
 
 
 NAMES = st.sampled_from(["a.h5", "b.h5", "c.h5"])

@@ -15,7 +15,9 @@ from pa_tui.batch.local import Task, run_task
 from pa_tui.config import Settings, load_settings
 from pa_tui.methods.pat_adn.catalog import SHIPPED
 from pa_tui.results import Result, edit_notes, read_notes, run_files, scan_folder, settings_digest
+from pa_tui.results.identity import follow_renamed_folder
 from pa_tui.results.index import INDEX
+from pa_tui.results.plan import plan_run
 from tests.support.scenes import RING, brightest_mm, point, ring_traces, write_point
 
 DIRECT = {"method": "ubp"}
@@ -113,3 +115,11 @@ def test_a_mistake_in_a_reader_is_not_blamed_on_the_file(tmp_path, monkeypatch):
     monkeypatch.setattr(ipasc, "read", lambda path, file: None + 1)
     with pytest.raises(TypeError):
         pa_tui.load(write_point(tmp_path / "a.hdf5"))
+
+
+def test_a_results_folder_follows_its_scans_through_two_renames(tmp_path):
+    pa_tui.process(write_point(tmp_path / "a" / "scan.hdf5"), tmp_path / "a-results", DIRECT)
+    for before, after in ("ab", "bc"):
+        scans, out = (tmp_path / before).rename(tmp_path / after), tmp_path / f"{after}-results"
+        follow_renamed_folder(scans, out)
+        assert len(plan_run(scans / "scan.hdf5", Settings(), out).results()) == 1

@@ -71,7 +71,7 @@ class InlineEngine:
                 self._receive(Settled(name, stamp))
         self._requests.serve()
         for scan_id in self.store.scan_ids(with_runs=True):
-            self.sync.review(scan_id)
+            self.sync.update_labels(scan_id)
 
     def work(self, patient=True):
         """Look, and then do every job that there is. If `patient`, that includes those that are to wait first."""
@@ -94,13 +94,12 @@ class InlineEngine:
         return self.client.runs(self.scans()[name].id)
 
     def _stamps(self):
-        found = (self.hot / path.name for path in find_scans(self.hot, self.settings))
-        return {path.name: Stamp.of(path) for path in found}
+        return {str(path.relative_to(self.hot)): Stamp.of(path) for path in find_scans(self.hot, self.settings)}
 
     def _receive(self, event):
         news = []
         self._intake.receive(SimpleNamespace(settings=self.settings, await_settling=news.extend), event)
         for name in news:
             self._intake.receive(None, Settled(name, self._seen[name]) if name in self._seen else Gone(name))
-        while self._intake.catch_up():
+        while self._intake.take_next():
             pass

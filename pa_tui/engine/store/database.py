@@ -110,8 +110,9 @@ MIGRATIONS = (
         UNIQUE (viewer, name) ON CONFLICT REPLACE
     );
     """,
-    # Which data a scan holds is now in its notes. That leaves scans.fingerprint, scans.notes_version and
-    # runs.if_changed unused, and SQLite cannot drop a column before 3.35. The table "probes" holds the diagnostics.
+    # Which data a scan holds is now in its notes. That leaves scans.fingerprint, scans.notes_version,
+    # runs.if_changed and runs.started unused, and SQLite cannot drop a column before 3.35.
+    # The table "probes" holds the diagnostics.
     """
     ALTER TABLE scans RENAME COLUMN signature TO stamp;
     ALTER TABLE scans ADD COLUMN folder BLOB;
@@ -121,6 +122,7 @@ MIGRATIONS = (
     ALTER TABLE runs RENAME COLUMN glanced TO previewed;
     ALTER TABLE runs ADD COLUMN starred INTEGER NOT NULL DEFAULT 0;
     ALTER TABLE runs ADD COLUMN turn INTEGER NOT NULL DEFAULT 0;
+    CREATE INDEX scans_by_stamp ON scans (stamp);
     CREATE INDEX scans_by_folder ON scans (folder);
     CREATE INDEX runs_by_data ON runs (fingerprint)
     """,

@@ -23,6 +23,11 @@ class Queries(Database):
     def scan_named(self, name: str) -> ScanRow | None:
         return next(iter(self._scans("WHERE name = ?", os.fsencode(name))), None)
 
+    def scans_with_stamp_like(self, stamp: str) -> list[ScanRow]:
+        """Those whose stamp differs from that one in its last number at most."""
+        start = stamp.rpartition(" ")[0]
+        return self._scans("WHERE stamp > ? AND stamp < ?", f"{start} ", f"{start}!")
+
     def scan_with_folder(self, folder: str) -> ScanRow | None:
         return next(iter(self._scans("WHERE folder = ? ORDER BY missing", os.fsencode(folder))), None)
 
@@ -82,9 +87,10 @@ class Queries(Database):
         return self.value(f"SELECT count(*) FROM runs JOIN scans ON scans.id = scan_id WHERE {shown}")
 
     def urgent_count(self) -> int:
-        """Runs of new scans, and runs that were asked for, that are at work or could start."""
-        at_work = "runs.state IN ('queued', 'running') AND priority <= ?"
-        return self.value(f"SELECT count(*) FROM runs {READABLE} AND {at_work}", Priority.NEW)
+        """Scans that are arriving, and unfinished runs of new scans or that were asked for."""
+        at_work = "runs.state IN ('queued', 'running', 'waiting') AND priority <= ?"
+        runs = self.value(f"SELECT count(*) FROM runs {READABLE} AND {at_work}", Priority.NEW)
+        return runs + self.counts().get(State.ARRIVING, 0)
 
     def waiting_for(self, cause: str) -> list[RunRow]:
         """The runs to come whose last try ended with that in its message."""

@@ -28,7 +28,6 @@ class ScanRow:
     notes: dict[str, Any]  # as in its notes file, with the unsaved edits applied
     unsaved_notes: list[dict[str, Any]] | None  # edits that have not reached that file yet
     state: State
-    run_id: int | None
 
 
 @dataclass(frozen=True, slots=True)

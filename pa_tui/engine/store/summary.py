@@ -61,6 +61,7 @@ def scan_summary(row: Row) -> ScanSummary:
         speed_of_sound=notes.get("speed_of_sound"),
         revision=row["revision"],
         verdict=row["verdict"],
+        fingerprint=notes.get("fingerprint"),
     )
 
 

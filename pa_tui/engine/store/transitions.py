@@ -21,7 +21,7 @@ from pa_tui.metrics import Metrics
 
 IDLE = {"stage": "", "fraction": 0, "seconds_left": None, "interrupted": False}
 LOG_CHARACTERS = 20_000
-PREVIEWS = 50  # a queue that is held for weeks must not fill the store's disk with them
+STORED_PREVIEWS = 50  # a queue that is held for weeks must not fill the store's disk with them
 DIAGNOSTIC_LIFE_S = 600
 
 
@@ -122,7 +122,7 @@ class Store(Queries):
 
     def start(self, run_id: int, stamp: str | None) -> None:
         with self.transaction():
-            if self._edit_run(run_id, [State.QUEUED], state=State.RUNNING, started=time.time(), stamp=stamp):
+            if self._edit_run(run_id, [State.QUEUED], state=State.RUNNING, stamp=stamp):
                 self.execute("DELETE FROM losses WHERE run_id = ?", run_id)
 
     def reveal(self, run_id: int) -> None:
@@ -148,7 +148,7 @@ class Store(Queries):
                 self.execute(
                     "DELETE FROM previews WHERE rowid NOT IN (SELECT rowid FROM previews ORDER BY rowid DESC LIMIT ?) "
                     "AND (SELECT state FROM runs WHERE id = run_id) != 'running'",
-                    PREVIEWS,
+                    STORED_PREVIEWS,
                 )
 
     def add_losses(self, run_id: int, chunks: Mapping[str, bytes]) -> None:
