@@ -12,7 +12,7 @@ import torch
 from pa_tui.gpu import Check, GpuInfo, list_cards
 
 OLDEST_DRIVER = {12: 525, 13: 580}  # by the major version of CUDA that torch was built with
-OLDEST_CARD = {12: 50, 13: 75}
+OLDEST_CARD = {12: 70, 13: 75}  # CUDA 12 goes further back, but Triton's atomic additions do not
 # 2.14 is the last release with a CUDA 12 build.
 INSTALL_CUDA_12 = "pip install --force-reinstall 'torch<2.15' --index-url https://download.pytorch.org/whl/cu126"
 INSTALL_CUDA_13 = "pip install --force-reinstall torch"
@@ -58,7 +58,7 @@ def _cards(cards: list[GpuInfo]) -> Check:
     oldest = min(built, default=OLDEST_CARD.get(_cuda_version(), 0))
     best = max(card.capability for card in cards)
     if best < OLDEST_CARD[12]:
-        return Check("card", False, f'{found} is too old for torch. Set device = "cpu".')
+        return Check("card", False, f'{found} is too old: the kernels need sm_{OLDEST_CARD[12]}. Set device = "cpu".')
     if best < oldest:
         return Check("card", False, f"{found} is too old for this torch. Use its CUDA 12 build: {INSTALL_CUDA_12}")
     if built and all(card.capability // 10 > max(built) // 10 for card in cards):

@@ -7,7 +7,6 @@ This module prepares the work, and the two kernels only add it up. They take len
 that covers every delay between a detector and the grid, so that they need no bounds check.
 """
 
-from collections.abc import Callable
 from dataclasses import replace
 from math import ceil
 from pkgutil import resolve_name
@@ -37,9 +36,7 @@ def backproject(traces: Tensor, layout: Layout) -> Tensor:
     return backproject_subsets(traces, layout, None)[0]
 
 
-def backproject_subsets(
-    traces: Tensor, layout: Layout, subsets: np.ndarray | None, tick: Callable[..., None] = ignore
-) -> Tensor:
+def backproject_subsets(traces: Tensor, layout: Layout, subsets: np.ndarray | None, tick: Tick = ignore) -> Tensor:
     """The full image and one for each row of the mask `subsets`, stacked in front, in one pass over the detectors."""
     grid, shots = layout.grid, traces.reshape(-1, *traces.shape[-2:])
     everyone = np.ones((1, layout.detectors), bool)

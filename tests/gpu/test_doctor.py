@@ -67,7 +67,7 @@ def test_a_method_that_fails_on_the_gpu_is_not_passed_because_the_cpu_finished_i
     ("card", "name", "remedy"),
     [
         ({"capability": 70}, "card", "whl/cu126"),
-        ({"capability": 35}, "card", 'device = "cpu"'),
+        ({"capability": 61}, "card", 'device = "cpu"'),
         ({"capability": 130}, "card", "too new"),
         ({"driver": "535.104.05"}, "driver", "Install 580+, or use torch's CUDA 12 build"),
         ({"driver": "470.82"}, "driver", "Install 580+."),
@@ -95,7 +95,7 @@ def test_so_does_what_triton_lacks(plug_in, driver, monkeypatch, tmp_path, name)
 
 def test_and_a_torch_without_cuda(plug_in, driver, monkeypatch):
     plug_in(count=0)
-    driver(capability=61)
+    driver(capability=70)
     with monkeypatch.context() as patch:
         patch.setattr(torch.version, "cuda", None)
         assert "without CUDA" in (detail := run_doctor()[1]["torch"]) and "cu126" in detail
