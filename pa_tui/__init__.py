@@ -5,7 +5,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from pa_tui.api import Image, Scan, clean, load, process, reconstruct, score
+    from pa_tui.api import Image, Pictures, Scan, clean, clean_pictures, load, process, reconstruct, score
     from pa_tui.errors import Cancelled, PaTuiError
     from pa_tui.results import Result
 
@@ -14,7 +14,20 @@ if TYPE_CHECKING:
 if "OMP_WAIT_POLICY" not in os.environ:
     os.environ.setdefault("GOMP_SPINCOUNT", "3000")
 
-__all__ = ["Cancelled", "Image", "PaTuiError", "Result", "Scan", "clean", "load", "process", "reconstruct", "score"]
+__all__ = [
+    "Cancelled",
+    "Image",
+    "PaTuiError",
+    "Pictures",
+    "Result",
+    "Scan",
+    "clean",
+    "clean_pictures",
+    "load",
+    "process",
+    "reconstruct",
+    "score",
+]
 
 
 def __getattr__(name: str) -> Any:

@@ -3,32 +3,38 @@
 import os
 import warnings
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
+from numpy.typing import ArrayLike
 
-from pa_tui.acquisition import Acquisition, open_scan
+from pa_tui.acquisition import Acquisition, open_array, open_scan
 from pa_tui.acquisition.discovery import scan_path
+from pa_tui.acquisition.pictures import as_stack, read_stack
 from pa_tui.acquisition.summary import facts
 from pa_tui.config import Settings, load_settings, override, settings_for_scan
-from pa_tui.errors import SettingsError
+from pa_tui.config.keys import flatten
+from pa_tui.errors import ScanError, SettingsError
 from pa_tui.flags import Flag
 from pa_tui.geometry.grid import Grid
 from pa_tui.metrics import Metrics
 from pa_tui.metrics.contrast import choose_regions, contrast_scores
-from pa_tui.pipeline import run
+from pa_tui.pipeline import pictures, run
 from pa_tui.pipeline.batches import read_shot
 from pa_tui.pipeline.device import Device, choose_device, run_on_device
 from pa_tui.pipeline.imaging import Imager
+from pa_tui.pipeline.pictures import Pictures
 from pa_tui.pipeline.reporter import Reporter
 from pa_tui.pipeline.scoring import similarity_scores
 from pa_tui.pipeline.verdict import Evidence
 from pa_tui.progress import Report, ignore
 from pa_tui.recon.projections import first_projections
 from pa_tui.results import Result
+from pa_tui.results.needs import Needs
 
 PathLike = str | os.PathLike[str]
 
@@ -61,11 +67,24 @@ class Image:
         return score(self).get("verdict")
 
 
-def load(path: PathLike, settings: Mapping[str, Any] | None = None, *, config: PathLike | None = None) -> Scan:
-    """Open a scan. `settings` are dotted keys, as for `--set`; no configuration file is read unless it is named."""
+def load(
+    path: PathLike | ArrayLike,
+    settings: Mapping[str, Any] | None = None,
+    *,
+    config: PathLike | None = None,
+    positions: ArrayLike | None = None,
+) -> Scan:
+    """Open a scan's file, or take an array of traces as if it were a bare file.
+
+    `settings` are dotted keys, as for `--set`; no configuration file is read unless it is named. `positions` are the
+    detectors' (N, 3) coordinates in metres, in place of `array.shape`.
+    """
     given = _settings(settings, config)
+    listed = None if positions is None else _as_array(positions, "positions")
+    if not isinstance(path, str | os.PathLike):
+        return Scan(open_array(_as_array(path, "traces"), given, listed), given)
     chosen = settings_for_scan(given, source := scan_path(Path(path), given))
-    return Scan(open_scan(source, chosen), chosen)
+    return Scan(open_scan(source, chosen, positions=listed), chosen)
 
 
 def reconstruct(scan: Scan, frame: int = 0, wavelength: int = 0) -> Image:
@@ -78,7 +97,7 @@ def clean(
 ) -> Image:
     """The direct and the cleaned image, by that method or the scan's own. Nothing is written."""
     if not isinstance(scan, Scan):
-        raise TypeError(f"Give the Scan that pa_tui.load(path) returns, not a {type(scan).__name__}.")
+        raise TypeError(f"Give a Scan from pa_tui.load, not a {type(scan).__name__}. Pictures go to clean_pictures.")
     acquisition, reporter = scan.acquisition, Reporter(report)
     for name, index, count in (
         ("frame", frame, acquisition.frames),
@@ -99,7 +118,28 @@ def clean(
 
     shot = read_shot(acquisition, frame, wavelength)
     _warn_if_gpu_is_unused(settings)
-    return run_on_device(settings.device, attempt)
+    with Needs.of(acquisition, settings).explaining_lack_of_memory():
+        return run_on_device(settings.device, attempt)
+
+
+def clean_pictures(
+    full: PathLike | ArrayLike,
+    *subsets: PathLike | ArrayLike,
+    settings: Mapping[str, Any] | None = None,
+    config: PathLike | None = None,
+    report: Report = ignore,
+) -> Pictures:
+    """Clean reconstructed pictures: folders, files or arrays of (pictures, rows, columns).
+
+    ZS-A2A also needs the same pictures from two subsets of the detectors. With `{"method": "pat-adn"}` none are needed.
+    """
+    given = _settings(settings, config)
+    _warn_if_gpu_is_unused(given)
+    stack, *others = (
+        read_stack(Path(each))[0] if isinstance(each, str | os.PathLike) else as_stack(_as_array(each, "pictures"))
+        for each in (full, *subsets)
+    )
+    return pictures.clean_pictures(stack, others, given, report)
 
 
 def score(image: Image, reference: Image | np.ndarray | None = None) -> Metrics:
@@ -131,6 +171,10 @@ def process(
     report: Report = ignore,
 ) -> Result:
     """Every frame and wavelength of a scan into a result file, as the hot folder would make it."""
+    if not isinstance(path, str | os.PathLike):
+        raise ScanError(
+            "A result refers to its scan's file, so process takes a path. For an array, use load and clean."
+        )
     given = _settings(settings, config)
     _warn_if_gpu_is_unused(given)
     return run.process(scan_path(Path(path), given), given, Path(out), report, overrides=settings)
@@ -141,5 +185,20 @@ def _warn_if_gpu_is_unused(settings: Settings) -> None:
         warnings.warn(notice, RuntimeWarning, stacklevel=3)
 
 
+def _as_array(given: object, what: str) -> np.ndarray:
+    with suppress(ValueError):  # rows of different lengths
+        values = given.numpy(force=True) if isinstance(given, torch.Tensor) else np.asarray(given)
+        if values.dtype.kind in "iuf" and values.ndim and values.size:
+            return values
+    raise ScanError(f"The {what} must be an array of real numbers, which this {type(given).__name__} is not.")
+
+
 def _settings(settings: Mapping[str, Any] | None, config: PathLike | None) -> Settings:
+    """Arrays and NumPy's scalars count as lists and numbers."""
+    settings = {
+        key: value.tolist() if isinstance(value, np.ndarray | np.generic) else value
+        for key, value in flatten(settings or {})
+    }
+    if isinstance(settings.get("array.positions"), list):
+        raise SettingsError("array.positions names a file. Give coordinates in metres as load(..., positions=array).")
     return load_settings(None if config is None else Path(config), settings)

@@ -12,7 +12,9 @@ from typing import NamedTuple, Self
 from pa_tui.config import Settings, settings_for_scan
 
 TEXT_SUFFIXES = {".txt", ".csv", ".tsv", ".asc"}
-SUFFIXES = {".hdf5", ".h5", ".hdf", ".mat", ".npy", ".npz", ".dat", ".bin", ".raw", *TEXT_SUFFIXES}
+SUFFIXES = {".hdf5", ".h5", ".hdf", ".mat", ".npy", ".npz", ".dat", ".bin", ".raw", ".nii", *TEXT_SUFFIXES}
+PICTURE_SUFFIXES = (".png", ".tif", ".tiff", ".bmp", ".jpg", ".jpeg")
+PICTURES_ADVICE = "A scan is raw traces, one for each detector. `pa-tui clean-pictures` cleans reconstructed pictures"
 TEMPORARY = re.compile(r"^[.~]|~$|\.(tmp|temp|part|partial|filepart|crdownload|swp)$|\.tmp\.\w+$", re.IGNORECASE)
 NOT_DATA = re.compile(r"(readme|licen[cs]e|notes?|log)\.txt", re.IGNORECASE)
 OUR_FILE = re.compile(r"run-\d{3,}-[a-z0-9-]+\.h5|runs(-\d+)?\.csv")
@@ -117,6 +119,18 @@ def find_scans(path: Path, settings: Settings) -> Iterator[Path]:
         pending += [Path(entry) for entry in reversed(entries) if _is_folder(entry)]
 
 
+def why_no_scans(folder: Path) -> str:
+    """The message for a folder in which `find_scans` found nothing."""
+    if any(Path(entry).suffix.lower() in PICTURE_SUFFIXES for entry in _entries(folder)):
+        return f"{folder} holds no scans, only pictures. {PICTURES_ADVICE}."
+    return f"{folder} holds no scans. Name the files, or add their ending to input.extensions."
+
+
+def natural_key(name: str) -> str:
+    """Sorts `a2` before `A10`."""
+    return re.sub(r"\d+", lambda digits: digits[0].zfill(24), name.lower())
+
+
 def is_second_name(link: Path, root: Path) -> bool:
     """Whether a link under `root`, such as `latest`, leads to something that is found there anyway, or to a loop."""
     target = Path(os.path.realpath(link))
@@ -162,11 +176,17 @@ def _skipped_file(path: Path, settings: Settings, coordinates: set[Path]) -> str
     if any(fnmatchcase(path.name.lower(), pattern.lower()) for pattern in settings.input.ignore):
         return "its name fits input.ignore"
     suffix = path.suffix.lower()
-    if suffix in SUFFIXES or any(
-        suffix.lstrip(".") == extension.lower().lstrip("*.")
-        for extension in settings_for_scan(settings, path).input.extensions
+    if (
+        suffix in SUFFIXES
+        or (suffix == ".gz" and path.name.lower().endswith(".nii.gz"))
+        or any(
+            suffix.lstrip(".") == extension.lower().lstrip("*.")
+            for extension in settings_for_scan(settings, path).input.extensions
+        )
     ):
         return None
+    if suffix in PICTURE_SUFFIXES:
+        return f"it is a picture. {PICTURES_ADVICE}"
     return "its ending is not a scan's. input.extensions adds others"
 
 
@@ -196,7 +216,7 @@ def _entries(folder: Path) -> list[os.DirEntry[str]]:
             entries = [entry for entry in listing if not is_temporary(entry.name)]
     except OSError:
         return []
-    return sorted(entries, key=lambda entry: re.sub(r"\d+", lambda digits: digits[0].zfill(24), entry.name.lower()))
+    return sorted(entries, key=lambda entry: natural_key(entry.name))
 
 
 def _is_file(entry: os.DirEntry[str]) -> bool:

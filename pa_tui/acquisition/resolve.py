@@ -8,7 +8,7 @@ import numpy as np
 
 from pa_tui.acquisition.account import Account
 from pa_tui.acquisition.axes import Expected, name_axes
-from pa_tui.acquisition.coordinates import read_positions
+from pa_tui.acquisition.coordinates import as_positions, read_positions
 from pa_tui.acquisition.corrections import gain_factors, impulse_response, pulse_factors
 from pa_tui.acquisition.detectors import calibrated, choose_positions, kept_elements, mapped_channels
 from pa_tui.acquisition.field import (
@@ -39,9 +39,11 @@ SMALLEST_Z_STEP = 5e-6  # m; less is the stage's jitter
 def resolve(
     source: Path, recording: Recording, settings: Settings, weigh: bool, listed: np.ndarray | None = None
 ) -> Acquisition:
-    """`listed` are detector positions that take the place of a coordinates file."""
+    """`listed` are detector positions in metres, which take the place of any other geometry."""
     account, array = Account(list(recording.flags)), settings.array
-    if listed is None and array.positions:
+    if listed is not None:
+        listed = as_positions(listed)
+    elif array.positions:
         listed = read_positions(array.positions, array)
     _require_basics(recording, settings, listed is not None)
     timing = Account([], account.origins)  # its flags follow those about the axes and the geometry

@@ -11,6 +11,7 @@ from pa_tui.cli.doctor import doctor, unsupported_system
 from pa_tui.cli.engine import serve, status, stop, watch
 from pa_tui.cli.export import export
 from pa_tui.cli.inspect import init, inspect
+from pa_tui.cli.pictures import clean_pictures
 from pa_tui.cli.process import process
 from pa_tui.cli.simulate import simulate
 from pa_tui.cli.train import train_adn
@@ -48,6 +49,7 @@ app.command()(status)
 app.command()(stop)
 app.command()(inspect)
 app.command()(process)
+app.command()(clean_pictures)
 app.command()(export)
 app.command()(simulate)
 app.command()(init)

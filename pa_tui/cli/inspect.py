@@ -15,7 +15,8 @@ from pa_tui.cli.options import (
     overrides_from,
     settings_from,
 )
-from pa_tui.errors import ScanError, SettingsError
+from pa_tui.errors import ScanError, SettingsError, TooLargeError
+from pa_tui.flags import Flag
 from pa_tui.terminal.text import printable
 
 if TYPE_CHECKING:
@@ -33,12 +34,13 @@ def inspect(
     as_json: JsonOption = False,
 ) -> None:
     """Show how a scan is understood, and where each value came from."""
-    from pa_tui.acquisition import find_scans, no_scans_in
+    from pa_tui.acquisition import find_scans
+    from pa_tui.acquisition.discovery import why_no_scans
 
     settings = settings_from(config, assignments)
     sources, failed = list(find_scans(path, settings)), False
     if not sources:
-        raise no_scans_in(path)
+        raise ScanError(why_no_scans(path))
     for source in sources:
         try:
             record, lines = _understand(source, settings)
@@ -56,19 +58,34 @@ def _understand(source: Path, settings: "Settings") -> tuple[dict[str, Any], lis
     from pa_tui.acquisition import checks, open_scan
     from pa_tui.acquisition.summary import facts, plot_array
     from pa_tui.config import profile_for, settings_for_scan
+    from pa_tui.results.needs import Needs, size_text
 
-    profile, scan = profile_for(settings, source), open_scan(source, settings_for_scan(settings, source), weigh=False)
-    flags, known = list(scan.flags), facts(scan)
+    profile, settings = profile_for(settings, source), settings_for_scan(settings, source)
+    scan = open_scan(source, settings, weigh=False)
+    flags, known, needs = list(scan.flags), facts(scan), Needs.of(scan, settings)
+    try:
+        needs.check_can_ever_fit(settings.output.folder or Path("results"))
+    except TooLargeError as error:
+        flags.append(Flag("too_large", str(error)))
     if len(scan.wavelengths_nm) * scan.layout.detectors * scan.samples <= CHECKED_VALUES and scan.frames == 1:
         flags += checks.describe([checks.check_frame(scan.read_frame(0), scan.layout, last=True)], scan.channels)
     record: dict[str, Any] = {"source": str(source.absolute()), "error": None, "profile": profile, "flags": flags}
     record |= {fact.key: {"value": fact.value, "origin": fact.origin} for fact in known}
+    record["needs"] = {"disk_bytes": needs.disk, "memory_bytes": needs.memory}
+    room = f"  {'needs':<32}{size_text(needs.disk)} of disk, at least {size_text(needs.memory)} of memory"
     rows = (
         f"  {LABELS.get(fact.key, fact.key.replace('_', ' ')):<16}{ORIGINS[fact.origin]:<16}{fact.text}"
         for fact in known
     )
     title = f"{source}" + (f"  (profile {profile})" if profile else "")
-    return record, [title, *rows, *(f"  ! {flag}" for flag in flags), "", *(f"  {line}" for line in plot_array(scan))]
+    return record, [
+        title,
+        *rows,
+        room,
+        *(f"  ! {flag}" for flag in flags),
+        "",
+        *(f"  {line}" for line in plot_array(scan)),
+    ]
 
 
 def init(

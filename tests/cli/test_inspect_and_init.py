@@ -76,3 +76,14 @@ def test_inspect_imports_nothing_heavy(tmp_path):
     command = [sys.executable, "-X", "importtime", "-m", "pa_tui", "inspect", path, "--config", SHIPPED]
     imported = subprocess.run(command, capture_output=True, text=True, check=True).stderr
     assert not re.search(r"\| +(torch|numba|scipy|textual|plotext)$", imported, re.MULTILINE)
+
+
+def test_inspect_says_what_a_run_needs_and_when_it_cannot_fit(tmp_path, monkeypatch):
+    monkeypatch.setattr("pa_tui.results.needs.memory_limit", lambda: 10**9)
+    path = str(write.ipasc(tmp_path / "a.hdf5", fov=[-4.8e-3, 4.8e-3] * 3))
+    small, large = (
+        json.loads(CliRunner().invoke(app, ["inspect", path, "--json", "--set", f"grid.spacing_mm={step}"]).stdout)
+        for step in (0.1, 0.01)
+    )
+    assert (small["flags"], large["needs"]["disk_bytes"] > 4 * 960**3) == ([], True)
+    assert "960 x 960 x 960 voxels needs at least" in large["flags"][0]

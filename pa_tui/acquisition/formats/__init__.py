@@ -5,12 +5,11 @@ from pathlib import Path
 from pa_tui.acquisition.axes import Expected, name_axes
 from pa_tui.acquisition.containers import container
 from pa_tui.acquisition.containers.stored import Stored, joined, reading
-from pa_tui.acquisition.discovery import is_ithera, position_files
+from pa_tui.acquisition.discovery import PICTURE_SUFFIXES, PICTURES_ADVICE, is_ithera, position_files
 from pa_tui.acquisition.formats import plain
 from pa_tui.acquisition.frames import ORDER, ordered
 from pa_tui.acquisition.limits import check_size
 from pa_tui.acquisition.model import Recording
-from pa_tui.acquisition.pictures import PICTURE_SUFFIXES, PICTURES_ADVICE
 from pa_tui.config import Settings
 from pa_tui.errors import IncompleteScanError, ScanError
 from pa_tui.flags import Flag
@@ -26,7 +25,7 @@ def read_header(path: Path, settings: Settings) -> Recording:
         return ithera.read(path)
     kind = container(path)
     if kind is None and path.suffix.lower() in PICTURE_SUFFIXES and not settings.input.dtype:
-        raise ScanError(f"it is a picture. {PICTURES_ADVICE}")
+        raise ScanError(f"it is a picture. {PICTURES_ADVICE}.")
     if kind is None or (kind == "NIfTI" and settings.input.dtype and settings.input.header_bytes):
         return plain.read_headerless(path, settings)
     if kind == "HDF5":

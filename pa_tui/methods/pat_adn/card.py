@@ -6,7 +6,7 @@ import numpy as np
 from pydantic import BaseModel, ConfigDict, Field
 
 from pa_tui.geometry.layout import Layout
-from pa_tui.methods.pat_adn.settings import MAX_WIDTH
+from pa_tui.methods.pat_adn.settings import MAX_WIDTH, RESIDUAL_BLOCKS
 
 METADATA_KEY = "pa_tui.pat_adn"
 ARRAY_TOLERANCE = 0.03  # of the array's radius
@@ -21,6 +21,7 @@ class Architecture(Frozen):
     width: int = Field(ge=1, le=MAX_WIDTH)
     channels: int = Field(1, ge=1, le=4)
     border: Literal["reflect", "replicate"] = "replicate"  # of the up-sampling layers
+    blocks: int = Field(RESIDUAL_BLOCKS, ge=0, le=64)
 
 
 class Purpose(Frozen):

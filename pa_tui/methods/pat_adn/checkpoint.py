@@ -21,12 +21,14 @@ from pa_tui.methods.pat_adn.networks import Remover
 
 AUTHORS_NAMES = {  # ours, and theirs for the same tensor
     r"encoder\.pyramid\.down\.(\d)": r"encoder_low.conv\1",
-    r"encoder\.residual\.(\d)\.layers": r"encoder_low.res\1.model",
-    r"decoder\.residual\.(\d)\.layers": r"decoder.res\1.model",
+    r"encoder\.residual\.(\d+)\.layers": r"encoder_low.res\1.model",
+    r"decoder\.residual\.(\d+)\.layers": r"decoder.res\1.model",
     r"decoder\.up\.(\d)\.conv": r"decoder.conv\1.1.conv",
     r"decoder\.up\.(\d)\.(gamma|beta)": r"decoder.conv\1.1.norm.\2",
     r"decoder\.final": "decoder.conv2.conv",
 }
+# Tensors that inference would need. A bias before an instance norm has no effect, so ours has none.
+INFERENCE_HALF = re.compile(r"(encoder\.|encoder_low\.|decoder\.(?!fuse))(?!.*\.bias$)")
 # What torch's restricted unpickler raises, by the place where a foreign file stops making sense.
 UNREADABLE = (
     pickle.UnpicklingError,
@@ -51,13 +53,15 @@ def load_checkpoint(path: Path) -> tuple[Remover, Card]:
     """The network, on the CPU, and what is known of it."""
     card, weights = _read_ours(path) if is_ours(path) else _read_authors(path)
     remover = Remover(**card.architecture.model_dump())
-    for name, target in remover.state_dict().items():
-        key = name if is_ours(path) else _authors_name(name)
+    targets = {name if is_ours(path) else _authors_name(name): each for name, each in remover.state_dict().items()}
+    for key, target in targets.items():
         found = weights.get(key)
         if not isinstance(found, Tensor) or found.shape != target.shape:
             raise MethodError(f"{path} is not a PAT-ADN network: it has no {key} of {tuple(target.shape)}. {REMEDY}")
         if not target.copy_(found).isfinite().all():
             raise MethodError(f"{path} has NaN or infinite weights in {key}: its training diverged. Choose another.")
+    if unused := next((key for key in weights if INFERENCE_HALF.match(key) and key not in targets), None):
+        raise MethodError(f"{path} has layers that PAT-ADN lacks, such as {unused}, so it cannot be run. {REMEDY}")
     return remover.eval().requires_grad_(False), card
 
 
@@ -89,7 +93,8 @@ def _read_authors(path: Path) -> tuple[Card, Mapping[str, Any]]:
     )
     try:
         width, channels = weights["encoder_low.conv0.conv.weight"].shape[:2]
-        return Card(architecture=Architecture(width=width, channels=channels, border="reflect")), weights
+        blocks = len({key.split(".")[1] for key in weights if key.startswith("encoder_low.res")})
+        return Card(architecture=Architecture(width=width, channels=channels, border="reflect", blocks=blocks)), weights
     except (KeyError, AttributeError, ValueError):
         raise MethodError(f"{path} holds no PAT-ADN generator under `model_g`. {REMEDY}") from None
 

@@ -4,6 +4,7 @@ from functools import lru_cache
 from pathlib import Path
 
 import torch
+from torch import Tensor
 
 from pa_tui.acquisition import Stamp
 from pa_tui.config import Settings
@@ -28,20 +29,27 @@ class PatAdn(Cleaner):
         self.path = find_checkpoint(settings)
 
     def clean(self, batch: Batch, tick: Tick) -> Cleaned:
-        runner, card = _load(self.path, Stamp.of(self.path), batch.direct.device)
+        card = _load(self.path, Stamp.of(self.path), batch.direct.device)[1]
         axis = 1 + VIEWS[batch.layout.grid.main_view]
         planes = batch.direct.movedim(axis, 1)
-        slices = planes.flatten(0, 1)
-        cleaned = torch.empty_like(slices)
-        count = piece(PASS_VALUES[slices.device.type] // (card.architecture.width * slices[0].numel()))
-        for first in range(0, len(slices), count):
-            cleaned[first : first + count] = clean_images(runner, slices[first : first + count])
-            tick(min(1.0, (first + count) / len(slices)))
+        cleaned = self.clean_slices(planes.flatten(0, 1), tick)
         return Cleaned(
             cleaned.unflatten(0, planes.shape[:2]).movedim(1, axis).contiguous(),
             metrics={"checkpoint": self.path.stem, "checkpoint_path": str(self.path), "trained_for": str(card)},
             flags=self._doubts(card, Purpose.of(batch.layout, batch.filter)),
         )
+
+    def clean_slices(self, slices: Tensor, tick: Tick) -> Tensor:
+        """(slices, rows, columns). The authors' checkpoints do not record their pictures, so settings describe them."""
+        runner, card = _load(self.path, Stamp.of(self.path), slices.device)
+        given, theirs = self.settings.pat_adn, not is_ours(self.path)
+        signed, size = theirs and given.authors_scaling == "signed", given.authors_size * theirs
+        cleaned = torch.empty_like(slices)
+        count = piece(PASS_VALUES[slices.device.type] // (card.architecture.width * max(slices[0].numel(), size**2)))
+        for first in range(0, len(slices), count):
+            cleaned[first : first + count] = clean_images(runner, slices[first : first + count], signed, size)
+            tick(min(1.0, (first + count) / len(slices)))
+        return cleaned
 
     def self_check_obstacle(self, views: int) -> str | None:
         trained = read_card(self.path).trained_for.views if is_ours(self.path) else None

@@ -5,8 +5,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from pa_tui.methods.pat_adn.layers import LEAK, Border, NormedConv, Residual, Up, instance_norm, pad
-
-RESIDUAL_BLOCKS = 4
+from pa_tui.methods.pat_adn.settings import RESIDUAL_BLOCKS
 
 
 class Pyramid(nn.Module):
@@ -27,10 +26,10 @@ class Pyramid(nn.Module):
 
 
 class ContentEncoder(nn.Module):
-    def __init__(self, width: int, channels: int) -> None:
+    def __init__(self, width: int, channels: int, blocks: int = RESIDUAL_BLOCKS) -> None:
         super().__init__()
         self.pyramid = Pyramid(width, channels)
-        self.residual = nn.Sequential(*(Residual(4 * width, 0.0) for _ in range(RESIDUAL_BLOCKS)))
+        self.residual = nn.Sequential(*(Residual(4 * width, 0.0) for _ in range(blocks)))
 
     def forward(self, x: Tensor) -> Tensor:
         return self.residual(self.pyramid(x)[-1])
@@ -39,9 +38,9 @@ class ContentEncoder(nn.Module):
 class Decoder(nn.Module):
     """Turns a content code into an artifact-free image in -1..1."""
 
-    def __init__(self, width: int, channels: int, border: Border = "replicate") -> None:
+    def __init__(self, width: int, channels: int, border: Border = "replicate", blocks: int = RESIDUAL_BLOCKS) -> None:
         super().__init__()
-        self.residual = nn.Sequential(*(Residual(4 * width, LEAK) for _ in range(RESIDUAL_BLOCKS)))
+        self.residual = nn.Sequential(*(Residual(4 * width, LEAK) for _ in range(blocks)))
         self.up = nn.ModuleList([Up(4 * width, border), Up(2 * width, border)])
         self.final = nn.Conv2d(width, channels, 7)
         assert self.final.bias is not None
@@ -74,9 +73,11 @@ class ArtifactDecoder(nn.Module):
 class Remover(nn.Module):
     """The half that inference needs: the sparse-view content encoder and the clean decoder."""
 
-    def __init__(self, width: int, channels: int = 1, border: Border = "replicate") -> None:
+    def __init__(
+        self, width: int, channels: int = 1, border: Border = "replicate", blocks: int = RESIDUAL_BLOCKS
+    ) -> None:
         super().__init__()
-        self.encoder, self.decoder = ContentEncoder(width, channels), Decoder(width, channels, border)
+        self.encoder, self.decoder = ContentEncoder(width, channels, blocks), Decoder(width, channels, border, blocks)
         self.channels = channels
 
     def forward(self, images: Tensor) -> Tensor:

@@ -1,12 +1,14 @@
 """Settings of PAT-ADN."""
 
 from pathlib import Path
+from typing import Literal
 
 from pydantic import Field
 
 from pa_tui.section import Section
 
 MAX_WIDTH = 256
+RESIDUAL_BLOCKS = 4  # in each encoder and decoder, as in the authors' code
 
 
 class TrainingSettings(Section):
@@ -35,5 +37,13 @@ class PatAdnSettings(Section):
         None,
         examples=["/data/checkpoints"],
         description="The checkpoint folder. Unset: pa-tui/checkpoints in the user's data directory.",
+    )
+    authors_scaling: Literal["signed", "floored"] = Field(
+        "signed",
+        description='The pictures that trained a checkpoint from the authors\' code: "signed" if zero pressure '
+        'was grey, as in theirs, or "floored" if it was black.',
+    )
+    authors_size: int = Field(
+        256, ge=0, le=4096, description="Pixels a side to which its loader resized them; 0 if it did not resize."
     )
     training: TrainingSettings = TrainingSettings()

@@ -7,14 +7,17 @@ import torch
 import torch.nn.functional as F
 from safetensors.torch import save_file
 
+from pa_tui.config import override
 from pa_tui.errors import MethodError, SettingsError
 from pa_tui.methods.pat_adn.card import Architecture, Card, Purpose
 from pa_tui.methods.pat_adn.catalog import SHIPPED, find_checkpoint, list_checkpoints
 from pa_tui.methods.pat_adn.checkpoint import checkpoint_bytes, load_checkpoint
+from pa_tui.methods.pat_adn.cleaner import PatAdn
 from pa_tui.methods.pat_adn.networks import Remover
+from pa_tui.progress import ignore
 
 
-def authors_state(channels, width):
+def authors_state(channels, width, blocks=4):
     torch.manual_seed(0)
     shapes = {
         "encoder_low.conv0.conv": (width, channels, 7),
@@ -27,7 +30,7 @@ def authors_state(channels, width):
         "encoder_high.conv0.conv": (width, channels, 7),
     }
     for part in ("encoder_low", "decoder"):
-        shapes |= {f"{part}.res{i}.model.{j}.conv": (4 * width, 4 * width, 3) for i in range(4) for j in range(2)}
+        shapes |= {f"{part}.res{i}.model.{j}.conv": (4 * width, 4 * width, 3) for i in range(blocks) for j in range(2)}
     state = {}
     for name, (outputs, inputs, kernel) in shapes.items():
         state[f"{name}.weight"] = torch.randn(outputs, inputs, kernel, kernel) / (inputs**0.5 * kernel)
@@ -38,12 +41,12 @@ def authors_state(channels, width):
     return state
 
 
-def plain_forward(state, x):
+def plain_forward(state, x, blocks):
     def conv(name, x, padding, stride=1):
         return F.conv2d(F.pad(x, (padding,) * 4, "reflect"), state[f"{name}.weight"], state[f"{name}.bias"], stride)
 
     def residuals(part, x, slope):
-        for block in range(4):
+        for block in range(blocks):
             inner = F.leaky_relu(F.instance_norm(conv(f"{part}.res{block}.model.0.conv", x, 1)), slope)
             x = x + F.instance_norm(conv(f"{part}.res{block}.model.1.conv", inner, 1))
         return x
@@ -58,16 +61,40 @@ def plain_forward(state, x):
     return torch.tanh(conv("decoder.conv2.conv", x, 3))
 
 
-@pytest.mark.parametrize(("channels", "width", "zipped"), [(3, 4, True), (1, 6, False)])
-def test_an_authors_checkpoint_matches_a_plain_forward_pass(tmp_path, channels, width, zipped):
-    state = authors_state(channels, width)
+@pytest.mark.parametrize(
+    ("channels", "width", "zipped", "blocks"), [(3, 4, True, 4), (1, 6, False, 6), (1, 2, True, 2)]
+)
+def test_an_authors_checkpoint_matches_a_plain_forward_pass(tmp_path, channels, width, zipped, blocks):
+    state = authors_state(channels, width, blocks)
     content = {"model_g": state, "model_dl": {}, "scheduler_g": {"last_epoch": 50, "base_lrs": [5e-5]}}
     torch.save(content, tmp_path / "net.pt", _use_new_zipfile_serialization=zipped)
     remover, card = load_checkpoint(tmp_path / "net.pt")
     images = torch.rand(2, 1, 24, 32) * 2 - 1
-    expected = plain_forward(state, images.repeat(1, channels, 1, 1)).mean(1, keepdim=True)
+    expected = plain_forward(state, images.repeat(1, channels, 1, 1), blocks).mean(1, keepdim=True)
     assert (card.architecture.width, card.architecture.channels) == (width, channels)
     torch.testing.assert_close(remover(images), expected, atol=1e-4, rtol=0)
+
+
+def test_an_authors_network_sees_grey_pictures_of_256_pixels_and_keeps_the_amplitude(
+    tmp_path, settings_with, monkeypatch
+):
+    seen = []
+
+    def darker_grey(remover, pictures):
+        seen.append(pictures)
+        return (pictures - 0.3).clamp_min(-1)
+
+    monkeypatch.setattr(Remover, "forward", darker_grey)
+    torch.save({"model_g": authors_state(1, 2)}, tmp_path / "net.pt")
+    y, x = torch.meshgrid(torch.arange(48.0), torch.arange(64.0), indexing="ij")
+    direct = (7 * torch.exp(-((x - 20) ** 2 + (y - 30) ** 2) / 50) - 7 * torch.exp(-((x - 50) ** 2 + y**2) / 50))[None]
+    clean = PatAdn(settings_with(tmp_path / "net.pt")).clean_slices(direct, ignore)
+    assert seen[0].shape == (1, 1, 192, 256)
+    assert seen[0].median().item() == pytest.approx(0, abs=0.01)
+    torch.testing.assert_close(clean.clamp_min(0), direct.clamp_min(0), atol=0.1, rtol=0)
+    plain = override(settings_with(tmp_path / "net.pt"), {"pat_adn": {"authors_scaling": "floored", "authors_size": 0}})
+    PatAdn(plain).clean_slices(direct, ignore)
+    assert (seen[-1].shape, seen[-1].median().item()) == ((1, 1, 48, 64), pytest.approx(-1, abs=0.01))
 
 
 def test_ours_keeps_its_weights_and_card(tmp_path):
@@ -101,6 +128,8 @@ def without(key):
         ("a.pt", lambda path: torch.save({"model_g": 3}, path), "no PAT-ADN generator"),
         ("a.pt", lambda path: torch.save(without("decoder.conv1.1.norm.beta"), path), "decoder.conv1.1.norm.beta"),
         ("a.pt", lambda path: torch.save({k: v / 0 for k, v in authors_state(1, 2).items()}, path), "diverged"),
+        ("a.pt", lambda path: torch.save(authors_state(1, 2) | {"decoder.res4.x": torch.ones(1)}, path), "res4.x"),
+        ("a.pt", lambda path: torch.save(authors_state(1, 2) | {"encoder_low.conv3.x": torch.ones(1)}, path), "conv3"),
         ("a.safetensors", lambda path: save_file({"w": torch.ones(2)}, path), "some other network"),
         ("a.safetensors", lambda path: path.write_bytes(b"\x10" * 40), "cannot be read"),
     ],

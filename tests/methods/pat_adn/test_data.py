@@ -8,10 +8,10 @@ import tifffile
 import torch
 from PIL import Image
 
+from pa_tui.acquisition.pictures import read_images
 from pa_tui.errors import PaTuiError, ScanError
 from pa_tui.methods.pat_adn.card import Purpose
 from pa_tui.methods.pat_adn.training import dataset
-from pa_tui.methods.pat_adn.training.images import read_images
 from pa_tui.progress import ignore
 from pa_tui.simulate import Scene, write_scan
 

@@ -13,12 +13,12 @@ from torch import Tensor
 from pa_tui.acquisition import find_scans, open_scan
 from pa_tui.acquisition.coordinates import read_positions
 from pa_tui.acquisition.detectors import parametric
+from pa_tui.acquisition.pictures import MAX_PIXELS, SMALLEST_SIDE, find_images, read_images
 from pa_tui.config import Settings, settings_for_scan
 from pa_tui.errors import ScanError, SettingsError
 from pa_tui.geometry.grid import VIEWS
 from pa_tui.methods.pat_adn.card import Purpose
 from pa_tui.methods.pat_adn.inference import to_unit
-from pa_tui.methods.pat_adn.training.images import MAX_PIXELS, SMALLEST_SIDE, find_images, read_images
 from pa_tui.pipeline.batches import load_frame
 from pa_tui.progress import Tick
 from pa_tui.recon.backproject import backproject
