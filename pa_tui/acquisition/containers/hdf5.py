@@ -1,6 +1,5 @@
 """Reading HDF5 without a lock on the file, and without leaving it."""
 
-import struct
 from collections.abc import Iterator
 from contextlib import contextmanager
 from math import prod
@@ -73,32 +72,21 @@ def number(group: h5py.Group, *names: str) -> float | None:
 
 
 def attribute(node: h5py.Group | h5py.Dataset, name: str) -> np.generic | None:
-    """A number, or fixed-length text. Variable-length values are passed over, for the reason given in `text`."""
+    """A number, or fixed-length text. Variable-length values lie in a heap, and HDF5 hangs if that is damaged."""
     if name not in node.attrs or node.attrs.get_id(name).dtype.kind not in "iufS":
         return None
     return next(iter(np.ravel(node.attrs[name])), None)
 
 
-def text(path: Path, group: h5py.Group, name: str) -> str | None:
-    """A short string. Those of variable length lie in a heap, which is walked here: if it is damaged, HDF5 hangs."""
+def text_length(path: Path, group: h5py.Group, name: str) -> int | None:
+    """The bytes in a string. A variable-length one states them itself, so its heap is not read (see `attribute`)."""
     dataset = member(group, name)
     if not isinstance(dataset, h5py.Dataset) or dataset.size != 1 or not h5py.check_string_dtype(dataset.dtype):
         return None
     if dataset.dtype.kind == "S":
-        return np.ravel(dataset[()])[0].decode(errors="replace")
-    if dataset.id.get_offset() is None or dataset.id.get_storage_size() != 16:
-        return None
-    with path.open("rb") as file:
-        file.seek(dataset.id.get_offset())
-        length, address, wanted = struct.unpack("<IQI", file.read(16))
-        file.seek(dataset.file.userblock_size + address)
-        heap, position = file.read(2**16), 16
-    while heap.startswith(b"GCOL") and position + 16 <= len(heap):
-        index, size = struct.unpack_from("<H6xQ", heap, position)
-        if index == wanted:
-            return heap[position + 16 :][:length].decode(errors="replace")
-        position += 16 + size + -size % 8
-    return None
+        return len(np.ravel(dataset[()])[0].strip())
+    offset = dataset.id.get_offset()
+    return None if offset is None else int(np.fromfile(path, "<u4", 1, offset=offset)[0])
 
 
 def variables(path: Path, matlab: bool) -> dict[str, Stored]:

@@ -14,6 +14,7 @@ from pa_tui.errors import IncompleteScanError, ScanError
 from pa_tui.flags import Flag
 
 AXES = ("detector", "time", "wavelength", "frame")
+NOT_RAW = {len(kind): kind for kind in ("space", "time and space")}  # the only other dimensionality is "time"
 
 
 def recognises(file: h5py.File) -> bool:
@@ -24,8 +25,7 @@ def read(path: Path, file: h5py.File) -> Recording:
     data = hdf5.stored(path, hdf5.member(file, "binary_time_series_data"))
     if not 2 <= len(data.shape) <= 4:
         raise ScanError(f"its time series has {len(data.shape)} axes, where IPASC has 2 to 4. Export it again.")
-    kind = hdf5.text(path, file, "meta_data/dimensionality")
-    if kind and "space" in kind.lower():
+    if kind := NOT_RAW.get(hdf5.text_length(path, file, "meta_data/dimensionality") or 0):
         raise ScanError(f'its dimensionality is "{kind}", so it is not raw data. Export the time series.')
 
     def meta(*names: str) -> np.ndarray | None:
