@@ -1,4 +1,4 @@
-"""Each detector's neighbours along its row and across the rows, on an array of any shape."""
+"""Which detectors lie beside and opposite each other, on an array of any shape."""
 
 import numpy as np
 from scipy.spatial import KDTree
@@ -27,3 +27,16 @@ def neighbours(layout: Layout, chosen: np.ndarray) -> np.ndarray:
     shortest = reach.min(2)
     typical = np.median(np.nan_to_num(shortest, posinf=0).max(1))
     return np.where(shortest <= GAP * typical, np.take_along_axis(nearest, reach.argmin(2), 1), own)
+
+
+def random_signs(layout: Layout, draws: int) -> np.ndarray:
+    """(draws, detectors). Back-projected with these, the traces give streaks as strong as their own, and no object.
+
+    Detectors that face each other draw the same streaks, which add up, so they share a sign.
+    """
+    directions = unit(layout.positions - layout.grid.centre)
+    tree = KDTree(directions)
+    angle = min(np.median(tree.query(directions, [2])[0]), 2)
+    _, opposite = tree.query(-directions, distance_upper_bound=angle / 5)
+    signs = np.random.default_rng(0).choice(np.array([-1, 1], np.float32), (draws, layout.detectors))
+    return signs[:, np.minimum(np.arange(layout.detectors), opposite)]

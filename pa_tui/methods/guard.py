@@ -31,9 +31,9 @@ from pa_tui.recon.memory import upload
 # The filter is a Butterworth gain, half-way open at CUTOFF times the limit and nine-tenths open at the limit itself.
 # On thinned scans of a mouse and of tubes, a cutoff of 1 costs `peel` up to 0.3 dB; 2 lets ZS-A2A dim faint structure.
 CUTOFF, ORDER = 1.3, 8
-# The share of an image finer than half the limit, where most pairs of neighbours alias, that earns full strength.
-# Three measured scans have up to 0.013 with all their 256 detectors, and 0.08 to 0.47 with every second one.
-UNDERSAMPLED = 0.05
+# The share of an image finer than half the limit, where most neighbours alias, that earns full strength. Below it the
+# strength falls as the square. Three measured scans have up to 0.02 with 256 detectors, and 0.08 to 0.47 with half.
+UNDERSAMPLED = 0.06
 FILTERS_PER_OCTAVE = 2  # a voxel blends the two that are nearest to its limit
 # The limit is smooth, so it is worked out at that many points along each axis, from a sample of the detectors.
 POINTS, DETECTORS = 7, 128
@@ -46,7 +46,7 @@ class Guard:
         self._steps = layout.grid.steps[::-1].tolist()
         self._limits = alias_limits(layout)
         share = share_finer_than(float(np.median(self._limits)) / 2, direct, self._steps)
-        self.strength = min(1.0, share / UNDERSAMPLED)
+        self.strength = min(1.0, share / UNDERSAMPLED) ** 2
 
     def volumes(self, clean: Tensor, direct: Tensor) -> Tensor:
         """Guard (..., z, y, x) images."""

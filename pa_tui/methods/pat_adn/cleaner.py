@@ -15,11 +15,14 @@ from pa_tui.methods.pat_adn.card import Card, Purpose
 from pa_tui.methods.pat_adn.catalog import find_checkpoint, is_ours, read_card
 from pa_tui.methods.pat_adn.checkpoint import load_checkpoint
 from pa_tui.methods.pat_adn.inference import Runner, clean_images
-from pa_tui.progress import Tick
+from pa_tui.methods.pat_adn.trace_check import check_against_traces
+from pa_tui.progress import Tick, part_of
 from pa_tui.recon.memory import piece
 
 # Pixels times width in one pass. The CPU is fastest when a layer fits its cache; a GPU needs about 2 GB for this.
 PASS_VALUES = {"cpu": 2**20, "cuda": 2**27}
+NETWORK_SHARE = 0.7  # of the progress
+MOST_CONTRADICTED = 0.02  # the shipped checkpoint gives under 0.005 on its own discs, and 0.01 to 0.3 on measured scans
 RISK = "it may invent or erase anatomy"
 
 
@@ -29,6 +32,16 @@ class PatAdn(Cleaner):
         self.path = find_checkpoint(settings)
 
     def clean(self, batch: Batch, tick: Tick) -> Cleaned:
+        drawn, guard = self.apply_network(batch, part_of(tick, 0, NETWORK_SHARE)), self.guard(batch)
+        assert drawn.volumes is not None
+        checked, corrected = check_against_traces(drawn.volumes, batch, guard, part_of(tick, NETWORK_SHARE, 1))
+        flags = drawn.flags
+        if corrected > MOST_CONTRADICTED:
+            flags += (Flag(MAY_INVENT, f"the traces contradict {self.path.stem}, and its image was corrected"),)
+        return Cleaned(checked, metrics=drawn.metrics | {"contradicted": corrected}, flags=flags)
+
+    def apply_network(self, batch: Batch, tick: Tick) -> Cleaned:
+        """The checkpoint's own images, a slice at a time, before any check."""
         card = _load(self.path, Stamp.of(self.path), batch.direct.device)[1]
         axis = 1 + VIEWS[batch.layout.grid.main_view]
         planes = batch.direct.movedim(axis, 1)

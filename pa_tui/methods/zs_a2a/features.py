@@ -11,6 +11,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from pa_tui.methods.blur import blur
 from pa_tui.recon.memory import piece
 
 BLURS = (1, 2, 4)  # standard deviations in voxels: one an octave
@@ -33,27 +34,12 @@ def feature_slabs(images: Tensor) -> Iterator[tuple[int, Tensor]]:
         slab = images.new_empty((len(images), last - first, *images.shape[2:], CHANNELS))
         slab[..., 0], finer = images[:, first:last], images[:, wider]
         for channel, width in enumerate(BLURS, 1):
-            blurred = _blur(images, width, wider)
+            blurred = blur(images, width, wider)
             detail, finer = finer - blurred, blurred
             slab[..., channel] = detail[:, inner]
             if channel == 1:
                 slab[..., -1] = _best_line(detail, flat=depth == 1)[:, inner]
         yield first, slab
-
-
-def _blur(images: Tensor, width: float, slices: slice) -> Tensor:
-    """Those slices of the images after a Gaussian blur along all three axes."""
-    along_z, along_y, along_x = (_gaussian(size, width, images.device) for size in images.shape[1:])
-    planes = (along_z[slices] @ images.flatten(2)).unflatten(2, images.shape[2:])
-    return along_y @ planes @ along_x.T
-
-
-def _gaussian(size: int, width: float, device: torch.device) -> Tensor:
-    index = torch.arange(size, device=device) / width
-    distance = (index[:, None] - index).abs_()
-    # Its far tails would be denormal numbers, on which a CPU is slow.
-    weights = distance.clamp_max(4).square_().mul_(-0.5).exp_().mul_(distance < 4)
-    return weights / weights.sum(1, keepdim=True)
 
 
 def _best_line(detail: Tensor, flat: bool) -> Tensor:

@@ -80,17 +80,19 @@ def test_a_volume_is_cleaned_slice_by_slice_and_empty_slices_stay_empty(adn, mon
     monkeypatch.setitem(cleaner.PASS_VALUES, "cpu", 3 * 8 * 18 * 21)
     direct, fractions = noise(2, 4, 18, 21), []
     direct[0, 1], direct[1, 2] = 0, -direct[1, 2].abs()
-    clean = adn.clean(batch_of(direct), fractions.append).volumes
+    clean = adn.apply_network(batch_of(direct), fractions.append).volumes
     assert fractions == [3 / 8, 6 / 8, 1]
     assert clean.amax((2, 3)).gt(0).tolist() == [[True, False, True, True], [True, True, False, True]]
-    alone = adn.clean(batch_of(direct[1:, 3:]), fractions.append).volumes
+    alone = adn.apply_network(batch_of(direct[1:, 3:]), fractions.append).volumes
     torch.testing.assert_close(clean[1:, 3:], alone, atol=1e-3, rtol=0)
 
 
 def test_an_upright_plane_is_cleaned_face_on(adn):
     flat = noise(1, 1, 20, 24)
-    upright = adn.clean(batch_of(flat.transpose(1, 2)), lambda fraction: None).volumes
-    torch.testing.assert_close(upright.transpose(1, 2), adn.clean(batch_of(flat), lambda fraction: None).volumes)
+    upright = adn.apply_network(batch_of(flat.transpose(1, 2)), lambda fraction: None).volumes
+    torch.testing.assert_close(
+        upright.transpose(1, 2), adn.apply_network(batch_of(flat), lambda fraction: None).volumes
+    )
 
 
 @pytest.mark.parametrize(
@@ -105,7 +107,7 @@ def test_an_upright_plane_is_cleaned_face_on(adn):
     ],
 )
 def test_a_scan_unlike_the_training_is_flagged(adn, scan, flag):
-    flags = adn.clean(batch_of(noise(1, 1, 8, 8), **scan), lambda fraction: None).flags
+    flags = adn.apply_network(batch_of(noise(1, 1, 8, 8), **scan), lambda fraction: None).flags
     assert [(each.code, flag in each) for each in flags] == ([("may_invent", True)] if flag else [])
 
 
@@ -120,5 +122,5 @@ def test_the_network_stays_loaded_until_its_file_changes(tmp_path, settings_with
     for rewrite, expected in ((True, 1), (False, 1), (True, 2)):
         if rewrite:
             path.write_bytes(DEMO.read_bytes())
-        PatAdn(settings_with("copy")).clean(batch_of(noise(1, 1, 8, 8)), lambda fraction: None)
+        PatAdn(settings_with("copy")).apply_network(batch_of(noise(1, 1, 8, 8)), lambda fraction: None)
         assert len(loads) == expected
