@@ -26,11 +26,18 @@ class Method:
     has_subset: bool = False  # a run is labelled with its subset size, and sweeps can vary it
 
 
-DEFAULT_METHOD = "zs-a2a"
+DEFAULT_METHOD = "auto"
 METHODS = {
+    "auto": Method(
+        "Auto",
+        "ZS-A2A within seconds, then peel if it takes under a minute.",
+        "pa_tui.methods.auto.cleaner:Auto",
+        depends_on=("seed", "zs_a2a", "peel"),
+        has_losses=True,
+    ),
     "zs-a2a": Method(
         "ZS-A2A",
-        "Learns the artifacts from this scan alone. The safe choice.",
+        "Learns the artifacts from this scan alone, within seconds.",
         "pa_tui.methods.zs_a2a.cleaner:ZsA2a",
         ZsA2aSettings,
         depends_on=("seed", "zs_a2a"),

@@ -14,6 +14,7 @@ from pa_tui.methods.base import Batch, Cleaned, Cleaner
 from pa_tui.methods.guard import Guard
 from pa_tui.methods.zs_a2a.fast import FAST, FastNetwork
 from pa_tui.methods.zs_a2a.published import PUBLISHED, clean_each_slice
+from pa_tui.methods.zs_a2a.training import Recipe
 from pa_tui.progress import Tick, part_of
 
 TRAINING_SHARE = 0.8  # of the progress of the batch that trains
@@ -23,13 +24,17 @@ SUBSET_CUTOFFS = 1, 3
 ONE_DETECTOR = Flag("not_cleaned", "not cleaned where only one channel worked")
 
 
+def chosen_recipe(settings: Settings) -> Recipe:
+    changes = settings.zs_a2a.model_dump(include={"steps", "learning_rate"}, exclude_none=True)
+    return replace(PUBLISHED if settings.zs_a2a.recipe == "published" else FAST, **changes)
+
+
 class ZsA2a(Cleaner):
     def __init__(self, settings: Settings) -> None:
         super().__init__(settings)
         self._published = settings.zs_a2a.recipe == "published"
         self.guarded = not self._published
-        chosen = settings.zs_a2a.model_dump(include={"steps", "learning_rate"}, exclude_none=True)
-        self._recipe = replace(PUBLISHED if self._published else FAST, **chosen)
+        self._recipe = chosen_recipe(settings)
         self._networks: dict[str | None, FastNetwork] = {}  # one for each projection, or one for whole images
         self._subsets = np.zeros((2, 0), bool)
 

@@ -31,7 +31,7 @@ def scan(spots, detectors, upright):
 
 @pytest.mark.parametrize("upright", [False, True])
 def test_an_invented_spot_goes_an_erased_one_returns_and_a_true_image_passes(upright):
-    batch = scan(SPOTS[:2], 24, upright)
+    batch = scan(SPOTS[:2], 48, upright)
     guard = Guard(batch.layout, batch.direct)
     kept, erased, invented = (scan(spot[None], 256, upright).direct for spot in SPOTS)
 
@@ -45,7 +45,7 @@ def test_an_invented_spot_goes_an_erased_one_returns_and_a_true_image_passes(upr
     assert corrected < 0.05
 
 
-@pytest.mark.parametrize(("detectors", "most_change"), [(256, 0.01), (48, 0.4)])
+@pytest.mark.parametrize(("detectors", "most_change"), [(256, 0.01), (64, 0.3)])
 def test_a_checkpoint_for_discs_cannot_destroy_vessels(tmp_path, detectors, most_change):
     write_scan(path := tmp_path / "a.hdf5", Scene(array="ring", detectors=detectors, size=64, radius_mm=12, seed=2))
     image = pa_tui.clean(pa_tui.load(path, DEMO))
