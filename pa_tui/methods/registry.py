@@ -57,7 +57,7 @@ METHODS = {
         "A network trained for one array. On another it can invent anatomy.",
         "pa_tui.methods.pat_adn.cleaner:PatAdn",
         PatAdnSettings,
-        depends_on=("pat_adn.checkpoint",),
+        depends_on=("pat_adn.checkpoint", "pat_adn.authors_scaling", "pat_adn.authors_size"),
         files={"pat_adn.checkpoint": "pa_tui.methods.pat_adn.catalog:find_checkpoint"},
     ),
     "ubp": Method("UBP", "The direct image, with no cleaning."),

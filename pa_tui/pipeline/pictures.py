@@ -1,7 +1,7 @@
 """Cleaning stacks of reconstructed pictures, as both papers' authors do."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 import numpy as np
 from torch import Tensor
@@ -10,9 +10,9 @@ from pa_tui.config import Settings
 from pa_tui.errors import MethodError, SettingsError
 from pa_tui.flags import MAY_INVENT, Flag
 from pa_tui.methods.pat_adn.cleaner import RISK, PatAdn
-from pa_tui.methods.zs_a2a.cleaner import TRAINING_SHARE
-from pa_tui.methods.zs_a2a.fast import FAST, FastNetwork
-from pa_tui.methods.zs_a2a.published import PUBLISHED, clean_each_slice
+from pa_tui.methods.zs_a2a.cleaner import TRAINING_SHARE, chosen_recipe
+from pa_tui.methods.zs_a2a.fast import FastNetwork
+from pa_tui.methods.zs_a2a.published import clean_each_slice
 from pa_tui.pipeline.device import Device, run_on_device
 from pa_tui.pipeline.reporter import Reporter
 from pa_tui.progress import Report, Stage, Tick, part_of
@@ -101,8 +101,7 @@ def _restore_streakless(clean: np.ndarray, full: np.ndarray, pair: np.ndarray) -
 
 
 def _zs_a2a(direct: Tensor, pair: Tensor, settings: Settings, tick: Tick) -> Tensor:
-    chosen = settings.zs_a2a.model_dump(include={"steps", "learning_rate"}, exclude_none=True)
-    recipe = replace(PUBLISHED if settings.zs_a2a.recipe == "published" else FAST, **chosen)
+    recipe = chosen_recipe(settings)
     direct, pair = direct[:, None], pair[:, :, None]
     if settings.zs_a2a.recipe == "published":
         return clean_each_slice(direct, pair, recipe, settings.seed, tick)[:, 0]

@@ -92,7 +92,9 @@ def test_overriding_the_subset_runs_zs_a2a(tmp_path):
 
 def test_a_configured_subset_leaves_auto_alone_and_an_override_leaves_other_methods_alone(tmp_path):
     (config := tmp_path / "config.toml").write_text(
-        'zs_a2a.subset = 0.6\n[profiles.a]\nmatch = "a.*"\nmethod = "peel"\n[profiles.b]\nmatch = "b.*"\nmethod = "auto"'
+        "zs_a2a.subset = 0.6\n"
+        'profiles.a = {match = "a.*", method = "peel"}\n'
+        'profiles.b = {match = "b.*", method = "auto"}\n'
     )
     assert load_settings(config).method == "auto"
     swept = override(load_settings(config), {"zs_a2a.subset": 0.5})
