@@ -99,14 +99,14 @@ def _sweep(sizes: str, settings: "Settings") -> list[dict[str, Any]]:
 
 def _find(paths: list[Path], settings: "Settings") -> list[Path]:
     """A path that does not exist is kept, to fail as a scan of its own."""
-    from pa_tui.acquisition import find_scans
+    from pa_tui.acquisition.discovery import find_scans, why_no_scans
 
     sources: dict[str, Path] = {}
     reference = settings.metrics.reference and settings.metrics.reference.resolve()
     for path in paths:
         found = [scan for scan in find_scans(path, settings) if scan == path or scan.resolve() != reference]
         if not found:
-            raise SettingsError(f"{path} holds no scans. Name the files, or see docs/formats.md for what is read.")
+            raise SettingsError(why_no_scans(path))
         for scan in found:
             sources.setdefault(os.path.realpath(scan), scan.absolute())
     return list(sources.values())

@@ -122,7 +122,7 @@ def test_only_settings_that_shape_the_image_change_the_digest():
         return settings_digest(load_settings(None, {key.replace("__", "."): value for key, value in changes.items()}))
 
     assert digest() == digest(
-        device="cpu", input__ignore="x", metrics__self_check=0, pat_adn__checkpoint="x", zs_a2a__subset=0.78
+        device="cpu", input__ignore="x", metrics__self_check=0, pat_adn__checkpoint="x", zs_a2a__recipe="fast"
     )
     assert (
         len({digest(), digest(seed=1), digest(zs_a2a__subset=9), digest(grid__spacing_mm=1), digest(method="ubp")}) == 5
