@@ -4,18 +4,21 @@ import asyncio
 import io
 import signal
 import sys
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from functools import partial
-from typing import Any
+from typing import Any, ClassVar
 
-from textual.app import App, SystemCommand
+from textual import events
+from textual.app import App
+from textual.binding import Binding, BindingType
+from textual.drivers import linux_driver
 from textual.filter import ANSIToTruecolor, LineFilter
-from textual.screen import Screen
 
 from pa_tui.engine.client import Client
 from pa_tui.ui import labels
 from pa_tui.ui.base_screen import BaseScreen
+from pa_tui.ui.dialogs.palette import CommandPalette
+from pa_tui.ui.input_queue import QUEUED, InputQueue, KeyParser
 from pa_tui.ui.render.palette import ColourDepth
 from pa_tui.ui.screens.main import MainScreen
 from pa_tui.ui.state.display import DisplayOptions
@@ -29,6 +32,8 @@ class Viewer(App[None]):
     TITLE = "pa-tui"
     CSS_PATH = "viewer.tcss"
     ALLOW_SELECT = False
+    ENABLE_COMMAND_PALETTE = False  # see dialogs/palette.py
+    BINDINGS: ClassVar[list[BindingType]] = [Binding("ctrl+p", "palette")]
 
     def __init__(self, client: Client, ascii_only: bool = False) -> None:
         super().__init__()
@@ -40,16 +45,29 @@ class Viewer(App[None]):
         self.model = ViewModel(client, DisplayOptions(depth, colour_map, ascii_only, grey_only=self.no_color))
         self.model.poll()
         self._ascii = AsciiFilter()
+        self.input = InputQueue(self, super().on_event)
+        vars(linux_driver)["XTermParser"] = KeyParser  # the driver offers no other way to choose its parser
 
     def get_default_screen(self) -> MainScreen:
         return MainScreen(self.model)
 
+    async def on_event(self, event: events.Event) -> None:
+        if isinstance(event, QUEUED) and not event.is_forwarded:
+            self.input.put(event)
+        else:
+            await super().on_event(event)
+
     def on_mount(self) -> None:
+        self.run_worker(self.input.run())
         self.set_interval(POLL_SECONDS, self.poll)
         if not self.is_headless:
             leave_on_signals(self.exit)
         if notice := self.model.client.notice:
             self.notify(labels.paragraphs(notice), severity="warning", markup=False, timeout=15)
+
+    def action_palette(self) -> None:
+        if isinstance(screen := self.screen, BaseScreen):
+            screen.open(CommandPalette(screen.ACTIONS, screen.action_do))
 
     def poll(self) -> None:
         """While a dialog is open, the selection stays on the scan that it is about."""
@@ -65,15 +83,6 @@ class Viewer(App[None]):
         """Send 256-colour codes unconverted: they are shorter than truecolor ones, and rise evenly in lightness."""
         filters = [each for each in super().get_line_filters() if not isinstance(each, ANSIToTruecolor)]
         return [*filters, self._ascii] if self.model.options.ascii_only else filters
-
-    def get_system_commands(self, screen: Screen) -> Iterable[SystemCommand]:
-        if not isinstance(screen, BaseScreen):
-            return
-        for row, action in enumerate(screen.ACTIONS):
-            for column, key in enumerate(action.keys):
-                title = f"{action.title}: {key.word}" if key.word else action.title
-                label = key.label.replace("[", r"\[")
-                yield SystemCommand(title, f"key {label}", partial(screen.action_do, row, column))
 
 
 class _ForgivingFile(io.FileIO):

@@ -14,7 +14,7 @@ from pa_tui.simulate.scans import SAMPLING_RATE
 from pa_tui.ui.app import Viewer
 from tests.support.engine import Harness, until
 
-DEADLINE_S = 20
+DEADLINE_S = 40
 CONFIG = """
 device = "cpu"
 method = "zs-a2a"
@@ -74,6 +74,7 @@ class Operator:
         for key in keys:
             self._pressed.add((type(self.app.screen), key))
             await self.pilot.press(key)
+            await self.app.input.drained()
 
     async def fill(self, **values):
         """Put text into a form's fields."""

@@ -225,6 +225,6 @@ async def test_engine_keys(own_lab):
         await user.press("E")
         await user.sees("watching", engine_needed=False)
         await user.finished(2)
-        await user.press("q")
+        await user.press("P", "q")
         assert user.app.return_code == 0 and model.client.status().alive
         assert user.unpressed(MainScreen, GROUPS["Engine"]) == []

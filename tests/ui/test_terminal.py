@@ -72,7 +72,7 @@ def test_each_kind_of_terminal_gets_only_what_it_can_show(lab, mode):
             assert indexed <= {16, *range(231, 256)} and "▀" in capture
         else:
             assert capture.isascii() and "@" in capture
-            for key, text in (("?", "Subset size"), ("Escape", "Direct UBP"), (":", "Search for commands")):
+            for key, text in (("?", "Subset size"), ("Escape", "Direct UBP"), (":", "Type a word")):
                 tmux.press(key)
                 assert tmux.wait_for(text).isascii()
                 until(lambda key=key: key != "Escape" or "Subset size" not in tmux.screen())

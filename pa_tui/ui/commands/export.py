@@ -41,7 +41,8 @@ def export(screen: BaseScreen) -> None:
         formats = "csv" if scope == TABLE else FORMATS[values["format"]]
         typed = values["folder"] not in ("", fields["folder"].value)
         folder = Path(values["folder"]).expanduser().absolute() if typed else results / "exports"
-        if folder.resolve().is_relative_to(model.client.folder) and not folder.resolve().is_relative_to(results):
+        resolved = model.reads.read(folder, folder.resolve)
+        if resolved.is_relative_to(model.client.folder) and not resolved.is_relative_to(results):
             raise UnavailableError("That is inside the scanner's folder, where an export would be taken for a scan.")
         if left_out:
             names, title = printable(labels.scan_names(left_out)), "Not exported: no finished run of the current data"

@@ -6,7 +6,8 @@ from pa_tui.engine.model import State
 from pa_tui.errors import PaTuiError
 from pa_tui.ui import labels
 from pa_tui.ui.base_screen import BaseScreen
-from pa_tui.ui.dialogs.base import Field, Filter, Form
+from pa_tui.ui.dialogs import pages
+from pa_tui.ui.dialogs.base import Field, Filter, Form, TextDialog
 from pa_tui.ui.state.view_model import UnavailableError
 
 UNFINISHED = (State.QUEUED, State.WAITING, State.RUNNING)
@@ -51,7 +52,11 @@ def clear(screen: BaseScreen) -> None:
 def note(screen: BaseScreen) -> None:
     scan, client = screen.model.require_scan(), screen.model.client
     field = Field("Note", scan.note, advice="It is kept with the results, and the filter finds it.")
-    screen.open(Form(scan.name, {"note": field}, lambda values: client.set_note(scan.id, values["note"]), "save"))
+
+    def save(values: dict[str, str]) -> None:
+        client.set_note(scan.id, values["note"], scan.fingerprint)
+
+    screen.open(Form(scan.name, {"note": field}, save, "save"))
 
 
 def reject(screen: BaseScreen) -> str:
@@ -104,6 +109,14 @@ def process_old(screen: BaseScreen) -> str:
         raise UnavailableError("There are no unprocessed old scans.")
     screen.model.client.process_old()
     return f"Queued the old scans ({count}), behind all other work."
+
+
+def passed_over(screen: BaseScreen) -> None:
+    model = screen.model
+    if not (reasons := model.client.passed_over()):
+        raise UnavailableError("Nothing in the watched folder was passed over.")
+    page = pages.passed_over(reasons, model.status.passed_over_count)
+    screen.open(TextDialog("Passed over: not taken for scans", lambda _: page))
 
 
 def drop_defaults(screen: BaseScreen) -> str:

@@ -71,6 +71,18 @@ def details(model: ViewModel, scan: ScanSummary, width: int) -> RenderableType:
     return Group(_pairs(rows, 9, MUTED), *parts)
 
 
+def passed_over(reasons: Mapping[str, str], count: int) -> Text:
+    """The names under each reason. The rarest reason comes first, since it is the likeliest surprise."""
+    names: dict[str, list[str]] = {}
+    for name, reason in sorted(reasons.items()):
+        names.setdefault(reason, []).append(name)
+    page = Text()
+    for reason in sorted(names, key=lambda reason: len(names[reason])):
+        page.append(f"{printable(reason)}\n", HEADING)
+        page.append("".join(f"  {printable(name)}\n" for name in names[reason]))
+    return page.append(f"And {count - len(reasons)} more." if count > len(reasons) else "", MUTED)
+
+
 def trend(model: ViewModel, day: time.struct_time, height: int, width: int) -> RenderableType:
     start = time.mktime((*day[:3], 0, 0, 0, 0, 0, -1))
     end = time.mktime((*day[:2], day[2] + 1, 0, 0, 0, 0, 0, -1))

@@ -18,6 +18,7 @@ from pa_tui.ui.render.cells import Drawing, draw
 from pa_tui.ui.render.raster import Picture, Window
 from pa_tui.ui.state.display import DisplayOptions, ImageAddress, Layer
 from pa_tui.ui.state.images import Diagnostic, RunImages, white_of
+from pa_tui.ui.state.reads import SlowReadError
 from pa_tui.ui.state.view_model import ViewModel
 from pa_tui.ui.theme import BAD, MUTED
 
@@ -103,8 +104,12 @@ def run_image(
         picture = images.picture(kind, address)
         white = images.white("removed" if kind == "removed" else "ubp", address.frame, address.wavelength)
     except ResultError as error:
-        return PanelImage(title, labels.paragraphs(str(error)), style=BAD)
+        return unread(title, error)
     return PanelImage(title, drawing(picture, white, options) if picture else "", subtitle)
+
+
+def unread(title: str, error: ResultError) -> PanelImage:
+    return PanelImage(title, labels.paragraphs(str(error)), style=MUTED if isinstance(error, SlowReadError) else BAD)
 
 
 def caution(run: RunSummary) -> Text:
@@ -156,10 +161,11 @@ def _placeholder(model: ViewModel, title: str) -> PanelImage:
         waiting = f"Waiting for the first scan in {folder}\n\nPress ? for the keys."
         return PanelImage(title, "" if model.scans.by_id else labels.paragraphs(waiting))
     state = run.state if run else scan.state
-    detail = (run and (run.error or model.images(run).error)) or scan.detail
-    if state is State.FAILED or (run and run.result and model.images(run).error):
-        remedy = _after_failure(model) if state is State.FAILED else ""
-        return PanelImage("Failed", f"{labels.paragraphs(detail)}\n\n{remedy}", style=BAD)
+    if run and (error := model.images(run).error):
+        return unread(title, error)
+    detail = (run and run.error) or scan.detail
+    if state is State.FAILED:
+        return PanelImage("Failed", f"{labels.paragraphs(detail)}\n\n{_after_failure(model)}", style=BAD)
     if run and state is State.RUNNING:
         return PanelImage(title, f"{labels.STAGES.get(run.stage, 'starting').capitalize()}…")
     if state is State.DONE:

@@ -11,7 +11,7 @@ from pa_tui.terminal.text import printable
 from pa_tui.ui import labels
 from pa_tui.ui.state.images import RunImages
 from pa_tui.ui.state.view_model import ViewModel
-from pa_tui.ui.theme import BAD, BUSY, GOOD, MUTED, TEXT, WARNING
+from pa_tui.ui.theme import BAD, BUSY, GOOD, KEY, MUTED, TEXT, WARNING
 
 
 def header(model: ViewModel, width: int) -> list[Text]:
@@ -28,6 +28,8 @@ def header(model: ViewModel, width: int) -> list[Text]:
     for state, style in (("failed", BAD), ("done", TEXT), ("old", TEXT)):
         if count := status.counts.get(state):
             facts.append(Text.assemble((f"{state} ", MUTED), (str(count), style)))
+    if status.passed_over_count:
+        facts.append(Text.assemble(("P", KEY), (" passed over ", MUTED), str(status.passed_over_count)))
     gap = Text("   " if width >= 120 else "  ")
     while len(facts) > 1 and gap.join(facts).cell_len > width - 20:
         facts.pop()
@@ -45,6 +47,7 @@ def _health(status: Status) -> tuple[str, str]:
         (status.folder_problem, "folder lost", BAD),
         (status.hold, "on hold", WARNING),
         (status.paused, "paused", WARNING),
+        (status.attention, "needs attention", WARNING),
     )
     return next(((label, colour) for applies, label, colour in states if applies), ("watching", GOOD))
 
@@ -60,6 +63,7 @@ def alerts(status: Status, defaults: Mapping[str, object]) -> list[Text]:
         (status.folder_problem, BAD),
         (status.hold, WARNING),
         (refused, WARNING),
+        *((problem, WARNING) for problem in status.attention),
         ("Paused: new scans wait. Press p to resume." if status.paused else None, WARNING),
         *((notice, WARNING) for notice in dict.fromkeys(worker.notice for worker in status.workers)),
         (status.notice, MUTED),

@@ -6,6 +6,7 @@ from pa_tui.ui.base_screen import BaseScreen
 from pa_tui.ui.commands import display, export, queue, runs
 from pa_tui.ui.dialogs.base import TextDialog
 from pa_tui.ui.dialogs.pages import help_text
+from pa_tui.ui.dialogs.palette import CommandPalette
 from pa_tui.ui.keymap import Action, Key
 from pa_tui.ui.screens.compare import Compare
 from pa_tui.ui.screens.focus import Focus
@@ -53,7 +54,7 @@ def show_help(screen: BaseScreen) -> None:
 
 
 def show_palette(screen: BaseScreen) -> None:
-    screen.app.action_command_palette()
+    screen.open(CommandPalette(screen.ACTIONS, screen.action_do))
 
 
 GROUPS = {
@@ -100,6 +101,7 @@ GROUPS = {
         Action("Try a failed or cancelled run again", queue.retry, Key("T")),
         Action("Move the scan to the front of the queue", queue.move_to_front, Key("!")),
         Action("Process all the old scans", queue.process_old, Key("O")),
+        Action("Files that were passed over, and why", queue.passed_over, Key("P")),
         Action("Drop the settings made for all scans", queue.drop_defaults, Key("D")),
         Action("Start the engine, if it has stopped", queue.start_engine, Key("E")),
         Action("Command palette", show_palette, Key(":")),

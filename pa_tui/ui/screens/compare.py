@@ -130,7 +130,7 @@ class Compare(BaseScreen):
         model = self.model
         images, title = model.images(run), f"{labels.run_name(run).capitalize()} {image_panel.method_name(run)}"
         if (address := images.address(model.options)) is None:
-            return PanelImage(title, labels.paragraphs(images.error or run.error) or run.state.value.capitalize())
+            return PanelImage(title, labels.paragraphs(str(images.error or run.error)) or run.state.value.capitalize())
         title += f" · {image_panel.describe_position(images, address)}"
         if run.method == "ubp":
             return image_panel.run_image(title, images, "ubp", address, model.options, "")

@@ -11,6 +11,7 @@ from pa_tui.engine.model import ScanSummary
 from pa_tui.errors import ResultError
 from pa_tui.metrics.contrast import choose_regions, cnr
 from pa_tui.results import read_notes
+from pa_tui.results.history import NOTES
 from pa_tui.ui import labels
 from pa_tui.ui.base_screen import BaseScreen
 from pa_tui.ui.commands import display
@@ -31,11 +32,13 @@ STEPS_ACROSS = 48
 class RegionEditor(BaseScreen):
     def __init__(self, model: ViewModel, scan: ScanSummary, images: RunImages) -> None:
         super().__init__(model)
-        if images.grid is None or (direct := images.picture("ubp", ImageAddress(images.grid.main_view))) is None:
-            raise ResultError(images.error or "This run has no image.")
+        direct = images.picture("ubp", ImageAddress(images.grid.main_view)) if images.grid else None
+        if images.result is None or images.grid is None or direct is None:
+            raise images.error or ResultError("This run has no image.")
         self.scan, self.images, self.grid, self.direct = scan, images, images.grid, direct
         self.address = ImageAddress(self.grid.main_view)
-        saved = read_notes(model.client.results_folder(scan)).regions
+        folder = images.result.path.parent
+        saved = model.reads.read(folder / NOTES, read_notes, folder).regions
         self.regions = saved if saved and saved.view == self.address.view else choose_regions(direct.values, self.grid)
         self.active = "signal"
         self.panels = {kind: ImagePanel() for kind in ("ubp", "clean") if images.picture(kind, self.address)}
@@ -58,7 +61,7 @@ class RegionEditor(BaseScreen):
             raise UnavailableError(
                 "These regions give no CNR. Put the signal on a vessel, and the background on noise."
             )
-        self.model.client.set_regions(self.scan.id, self.regions)
+        self.model.client.set_regions(self.scan.id, self.regions, self.scan.fingerprint)
         self.close("Every run of this scan now uses these regions.")
 
     ACTIONS = (

@@ -15,6 +15,7 @@ from pa_tui.progress import Preview
 from pa_tui.results import Result
 from pa_tui.ui.render.raster import Picture
 from pa_tui.ui.state.display import DisplayOptions, ImageAddress
+from pa_tui.ui.state.reads import Reads
 
 WHITE_QUANTILE = 0.9995  # a few hot pixels must not dim the rest
 
@@ -22,12 +23,12 @@ WHITE_QUANTILE = 0.9995  # a few hot pixels must not dim the rest
 class RunImages:
     """A run's pictures and loss curves. It reads projections and single slices, never a whole volume."""
 
-    def __init__(self, client: Client, run: RunSummary) -> None:
+    def __init__(self, client: Client, reads: Reads, run: RunSummary) -> None:
         self.run = run
         self.result: Result | None = None
-        self.error: str | None = None
+        self.error: ResultError | None = None
         self.losses: dict[str, np.ndarray] = {}
-        self._client = client
+        self._client, self._reads = client, reads
         self._previews: dict[str, Preview] = {}
         self._preview_version = self._loss_version = 0
         self._previewed = self._charted = -np.inf
@@ -35,10 +36,10 @@ class RunImages:
         self.white = lru_cache(12)(self._white)
         if run.result:
             try:
-                self.result = Result(run.result)
+                self.result = reads.read(run.result, Result, run.result)
                 self.losses = dict(self.result.losses)
             except ResultError as error:
-                self.error = str(error)
+                self.error = error
 
     def refresh(self, preview_interval: float) -> bool:
         """Fetch newer previews and losses, no more often than a slow link can repaint them."""
@@ -91,9 +92,10 @@ class RunImages:
             return self._previews[kind].projections.get(address.view) if kind in self._previews else None
         if kind not in self.result.kinds:
             return None
+        shot = address.frame, address.wavelength
         if address.index is None:
-            return self.result.projection(kind, address.view, address.frame, address.wavelength)
-        return self.result.slice(kind, address.view, address.index, address.frame, address.wavelength)
+            return self._reads.read(self.result.path, self.result.projection, kind, address.view, *shot)
+        return self._reads.read(self.result.path, self.result.slice, kind, address.view, address.index, *shot)
 
     def _white(self, kind: str, frame: int, wavelength: int) -> float:
         """The top of the colour scale. It comes from the main projection, so that an empty slice looks empty."""

@@ -1,6 +1,7 @@
 """The viewer's whole state: what the engine reports, and what the operator has selected and chosen."""
 
 from collections import OrderedDict
+from contextlib import suppress
 from typing import Any
 
 from pa_tui.config.keys import flatten
@@ -11,6 +12,7 @@ from pa_tui.methods.registry import SUBSET_METHODS, method_given
 from pa_tui.ui.state.differences import SUBSET, differences
 from pa_tui.ui.state.display import DisplayOptions, Layer
 from pa_tui.ui.state.images import Diagnostic, RunImages
+from pa_tui.ui.state.reads import Reads, SlowReadError
 from pa_tui.ui.state.scans import ScanList
 
 OPEN_RUNS = 4
@@ -24,6 +26,7 @@ class ViewModel:
     def __init__(self, client: Client, options: DisplayOptions) -> None:
         self.client = client
         self.options = options
+        self.reads = Reads()
         self.status = client.status()
         self.settings, self.defaults = client.settings(), client.defaults()
         self.scans = ScanList()
@@ -58,8 +61,10 @@ class ViewModel:
             self.scans.follow()
             self._list_changed = False
         self.load_selection()
+        if answered := self.reads.have_ended():
+            self._compare_runs()
         refreshed = self.run is not None and self.images(self.run).refresh(self.preview_interval)
-        return bool(changes) or moved or refreshed or self.status != before
+        return bool(changes) or moved or answered or refreshed or self.status != before
 
     def load_selection(self) -> None:
         scan, before = self.scans.selected, self._loaded
@@ -68,8 +73,14 @@ class ViewModel:
         if scan is None or before is None or scan.id != before.id:
             self.chosen_run, self.pending = None, {}
         self.runs = self.client.runs(scan.id) if scan else []
-        self.differences = differences(self.runs)
+        self._compare_runs()
         self._loaded = scan
+
+    def _compare_runs(self) -> None:
+        self.differences = {}
+        if folder := next((run.result.parent for run in self.runs if run.result), None):
+            with suppress(SlowReadError):
+                self.differences = self.reads.read(folder, differences, self.runs)
 
     @property
     def run(self) -> RunSummary | None:
@@ -81,7 +92,7 @@ class ViewModel:
     def images(self, run: RunSummary) -> RunImages:
         images = self._images.pop(run.id, None)
         if images is None or images.error or images.run.result != run.result:
-            images = RunImages(self.client, run)
+            images = RunImages(self.client, self.reads, run)
             images.refresh(0)
         images.run = run
         self._images[run.id] = images

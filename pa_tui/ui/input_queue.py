@@ -1,0 +1,71 @@
+"""Gives the app one key at a time, so that keys which arrive together do what they would do if typed slowly.
+
+Textual passes a key from widget to widget through their message queues, and starts on the next key meanwhile. After
+a stall on an SSH link, Enter then overtakes the text before it, and text goes to a dialog that is not yet open.
+"""
+
+import asyncio
+import re
+from collections.abc import Awaitable, Callable, Iterable
+from typing import Any
+
+from textual import events
+from textual._xterm_parser import XTermParser
+from textual.app import App
+from textual.message import Message
+from textual.message_pump import MessagePump
+
+QUEUED = (events.Key, events.Paste)
+MOST_ROUNDS = 100  # a key needs up to about ten; the limit is for a widget that never falls quiet
+LONE_ESCAPE, SPELLED_OUT = re.compile(r"\x1b(?=[^\[O])"), "\x1b[27u"
+WORD_KEYS = ("\x1bb", "\x1bf", "\x1b\x7f")  # Alt with b, f or Backspace, for editing text
+
+
+class KeyParser(XTermParser):
+    """Reads Escape as Escape when another key follows at once. Textual takes the pair for Alt, or types a "^"."""
+
+    def feed(self, data: str) -> Iterable[Message]:
+        return super().feed(data if data in WORD_KEYS else LONE_ESCAPE.sub(SPELLED_OUT, data))
+
+
+class InputQueue:
+    def __init__(self, app: App[Any], handle: Callable[[events.Event], Awaitable[None]]) -> None:
+        self._app, self._handle = app, handle
+        self._events: asyncio.Queue[events.Event] = asyncio.Queue()
+
+    def put(self, event: events.Event) -> None:
+        self._events.put_nowait(event)
+
+    async def drained(self) -> None:
+        await self._events.join()
+
+    async def run(self) -> None:
+        while True:
+            event = await self._events.get()
+            try:
+                await self._handle(event)
+                await self._settle()
+            finally:
+                self._events.task_done()
+
+    async def _settle(self) -> None:
+        """Wait until the app, its front screen and that screen's widgets have had nothing to do twice in a row."""
+        quiet = 0
+        for _ in range(MOST_ROUNDS):
+            pumps = self._pumps()
+            await asyncio.gather(*map(_caught_up, pumps))
+            busy = pumps != self._pumps() or any(pump.message_queue_size for pump in pumps)
+            quiet = 0 if busy else quiet + 1
+            if quiet == 2:
+                return
+
+    def _pumps(self) -> list[MessagePump]:
+        screens = self._app.screen_stack
+        return [self._app, *screens, *(widget for screen in screens[-1:] for widget in screen.walk_children())]
+
+
+async def _caught_up(pump: MessagePump) -> None:
+    """Wait until it has handled the messages that it holds now, or has been removed."""
+    reached = asyncio.get_running_loop().create_future()
+    if pump.call_later(reached.set_result, None):
+        await asyncio.wait([reached, pump.task], return_when=asyncio.FIRST_COMPLETED)
