@@ -109,14 +109,14 @@ def experiment(scene: Scene, side: int, device: torch.device) -> None:
         print(f"{'BM3D':<18}skipped: not installed")
 
     start = perf_counter()
-    images = [cleaner("zs-a2a", "published").clean(_cut_batch(batch, cut), tick).volumes[0] for cut in cuts]
+    images = [cleaner("zs-a2a", "published").run(_cut_batch(batch, cut), tick).volumes[0] for cut in cuts]
     scores, each = score(images), (perf_counter() - start) / len(cuts)
     minutes = each * layout.grid.size / side**2 / 60
     _row("published recipe", scores, before, f"{minutes:.0f} min, extrapolated from {each:.0f} s an image")
 
-    for name, method in (("default", "zs-a2a"), ("peel", "peel")):
+    for name, method in (("fast recipe", "zs-a2a"), ("peel", "peel")):
         start, chosen = perf_counter(), cleaner(method)
-        volume = chosen.clean(imaging.reconstruct(traces, layout, "ubp", chosen, tick), tick).volumes[0]
+        volume = chosen.run(imaging.reconstruct(traces, layout, "ubp", chosen, tick), tick).volumes[0]
         remark = f"{psnr(volume, reference):.1f} dB in {perf_counter() - start:.1f} s"
         _row(name, score([cut.of(volume) for cut in cuts]), before, remark)
     for name, scores in PAPER[scene.phantom].items():

@@ -39,14 +39,15 @@ def run(device: str) -> None:
 
 def in_python(scan: Path, scene: Scene, device: str, repeats: int) -> None:
     settings, out = load_settings(None, {"device": device, "grid.spacing_mm": scene.spacing_mm}), scan.parent / "out"
-    seconds = min((process(scan, settings, out).seconds for _ in range(repeats)), key=lambda each: each["total"])
+    result = min((process(scan, settings, out) for _ in range(repeats)), key=lambda each: each.seconds["total"])
+    seconds, method = result.seconds, result.metrics["cleaned_by"]
     shutil.rmtree(out)
     memory = f"{resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6:.2f} GB"
     if torch.cuda.is_initialized():
         memory += f", {torch.cuda.max_memory_reserved(choose_device(device).torch) / 1e9:.2f} GB on the GPU"
     shape = f"{scene.frames} x {scene.size}^2" if scene.array == "ring" else f"{scene.size}^3"
     stages = "  ".join(f"{stage} {value:.2f}" for stage, value in seconds.items())
-    print(f"  {shape:>11}, {scene.detectors:>4} detectors: {stages} s; {memory}", flush=True)
+    print(f"  {shape:>11}, {scene.detectors:>4} detectors, by {method}: {stages} s; {memory}", flush=True)
 
 
 def on_the_command_line(scan: Path, device: str) -> None:
@@ -61,7 +62,7 @@ def on_the_command_line(scan: Path, device: str) -> None:
 
 def in_the_hot_folder(scan: Path, device: str) -> None:
     with Harness(scan.parent / "harness", f'device = "{device}"\nmetrics.self_check = 0') as harness:
-        harness.config.write_text(harness.config.read_text().replace('"ubp"', '"zs-a2a"'))
+        harness.config.write_text(harness.config.read_text().replace('"ubp"', '"auto"'))
         harness.start().worker()
         for name in ("warm-up.hdf5", "timed.hdf5"):
             shutil.copy(scan, harness.hot / name)

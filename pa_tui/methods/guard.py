@@ -26,7 +26,7 @@ from torch.nn import functional
 from pa_tui.geometry.grid import VIEWS
 from pa_tui.geometry.layout import Layout
 from pa_tui.geometry.neighbours import neighbours
-from pa_tui.recon.memory import upload
+from pa_tui.recon.memory import piece, upload
 
 # The filter is a Butterworth gain, half-way open at CUTOFF times the limit and nine-tenths open at the limit itself.
 # On thinned scans of a mouse and of tubes, a cutoff of 1 costs `peel` up to 0.3 dB; 2 lets ZS-A2A dim faint structure.
@@ -37,6 +37,7 @@ UNDERSAMPLED = 0.06
 FILTERS_PER_OCTAVE = 2  # a voxel blends the two that are nearest to its limit
 # The limit is smooth, so it is worked out at that many points along each axis, from a sample of the detectors.
 POINTS, DETECTORS = 7, 128
+VOXELS_AT_ONCE = 1 << 23
 
 
 class Guard:
@@ -63,19 +64,24 @@ class Guard:
         projected._limits = self._limits.max(VIEWS[view], keepdims=True)
         return projected
 
-    def highpass(self, images: Tensor, cutoff: float = CUTOFF) -> Tensor:
-        """Leave only what is finer than `cutoff` times the limit in (..., z, y, x) images, in place."""
-        coarse_levels = FILTERS_PER_OCTAVE * np.log2(cutoff * self._limits)
+    def highpass(self, images: Tensor, cutoffs: Sequence[float] = (CUTOFF,)) -> Tensor:
+        """Leave only what is finer than the limit in (..., z, y, x) images, in place.
+
+        The filter is half open at a cutoff times the limit. Several cutoffs give the mean of their filters.
+        """
+        coarse_levels = FILTERS_PER_OCTAVE * np.log2(self._limits, dtype=np.float32)
         shape, lowest, highest = images.shape[-3:], floor(coarse_levels.min()), ceil(coarse_levels.max())
-        # At twice its cutoff frequency a filter passes 0.4 %, so finer cosines are not needed.
-        cosines = Cosines(shape, self._steps, 2 / 2 ** (lowest / FILTERS_PER_OCTAVE), images.device)
-        spectrum = cosines.spectrum(images)
-        levels = upload(coarse_levels[None, None].astype(np.float32), images.device)
+        # At twice its cutoff frequency a filter takes out 0.4 %, so finer cosines are not needed.
+        cosines = Cosines(shape, self._steps, 2 / (min(cutoffs) * 2 ** (lowest / FILTERS_PER_OCTAVE)), images.device)
+        spectrum, count = cosines.spectrum(images), max(1, piece(VOXELS_AT_ONCE) * shape[0] // images.numel())
+        levels = upload(coarse_levels[None, None], images.device)
         levels = functional.interpolate(levels, shape, mode="trilinear", align_corners=True)[0, 0]
         for level in range(lowest, highest + 1):
-            gain = 1 / (1 + (cosines.frequency * 2 ** (level / FILTERS_PER_OCTAVE)) ** ORDER)
-            minus_weight = (levels - level).abs_().sub_(1).clamp_max_(0)
-            images.addcmul_(cosines.images(spectrum * gain), minus_weight)
+            relative = cosines.frequency * 2 ** (level / FILTERS_PER_OCTAVE)
+            coarse = spectrum * sum(1 / len(cutoffs) / (1 + (relative * cutoff) ** ORDER) for cutoff in cutoffs)
+            for slices in (slice(first, first + count) for first in range(0, shape[0], count)):
+                minus_weight = (levels[slices] - level).abs_().sub_(1).clamp_max_(0)
+                images[..., slices, :, :].addcmul_(cosines.images(coarse, slices), minus_weight)
         return images
 
 
@@ -103,9 +109,9 @@ def share_finer_than(wavelength: float, images: Tensor, steps: Sequence[float]) 
     """Of the energy in (images, z, y, x). It is weighted by frequency, or a smooth bulk would outweigh all else."""
     cosines = Cosines(images.shape[1:], steps, 1 / min(steps), images.device)
     peaks = images.flatten(1).abs().amax(1).clamp_min(1e-30)[:, None, None, None]
-    energy = cosines.spectrum(images).div_(peaks).square_().sum(0).mul_(cosines.frequency)
+    energy = cosines.spectrum(images).div_(peaks).square_().mul_(cosines.frequency)
     total = energy.sum().clamp_min(1e-30)
-    return float(energy.mul_(cosines.frequency > 1 / wavelength).sum() / total)
+    return float(energy.masked_fill_(cosines.frequency < 1 / wavelength, 0).sum() / total)
 
 
 class Cosines:
@@ -128,6 +134,6 @@ class Cosines:
         planes = y @ (images @ x.T)
         return (z @ planes.flatten(-2)).unflatten(-1, planes.shape[-2:])
 
-    def images(self, spectrum: Tensor) -> Tensor:
+    def images(self, spectrum: Tensor, slices: slice) -> Tensor:
         z, y, x = self._bases
-        return y.T @ (z.T @ spectrum.flatten(-2)).unflatten(-1, spectrum.shape[-2:]) @ x
+        return y.T @ (z.T[slices] @ spectrum.flatten(-2)).unflatten(-1, spectrum.shape[-2:]) @ x

@@ -20,7 +20,7 @@ from pa_tui.progress import Tick, part_of
 TRAINING_SHARE = 0.8  # of the progress of the batch that trains
 # Multiples of the alias limit. The subsets' own streaks count in full below the first and by half up to the second,
 # where uneven channels still leave some. With the first alone a measured cylinder gains 0.5 dB less.
-SUBSET_CUTOFFS = 1, 3
+SUBSET_CUTOFFS = 0.7, 2.5
 ONE_DETECTOR = Flag("not_cleaned", "not cleaned where only one channel worked")
 
 
@@ -102,12 +102,7 @@ class ZsA2a(Cleaner):
 
 def _subset_images(direct: Tensor, pair: Tensor, guard: Guard, thinnest: int) -> Callable[[int], Tensor]:
     """Random subsets have streaks even in wavelengths where the whole array has none. Those are taken out."""
-
-    def image(number: int) -> Tensor:
-        finer, coarser = (guard.highpass(pair[number] - direct, cutoff) for cutoff in SUBSET_CUTOFFS)
-        return finer.lerp_(coarser, 0.5).add_(direct).movedim(thinnest, -3)
-
-    return image
+    return lambda number: guard.highpass(pair[number] - direct, SUBSET_CUTOFFS).add_(direct).movedim(thinnest, -3)
 
 
 def _with_previews(tick: Tick, network: FastNetwork, slices: Tensor, thinnest: int, views: tuple[str, ...]) -> Tick:

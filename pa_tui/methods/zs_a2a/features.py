@@ -17,7 +17,7 @@ from pa_tui.recon.memory import piece
 BLURS = (1, 2, 4)  # standard deviations in voxels: one an octave
 LINE_REACH = 4  # voxels on either side, over which `_best_line` adds up; it must be 1 + 3
 CHANNELS = len(BLURS) + 2
-VOXELS_AT_ONCE = {"cpu": 1 << 21, "cuda": 1 << 24}
+VOXELS_AT_ONCE = {"cpu": 1 << 21, "cuda": 1 << 23}
 
 
 def feature_slabs(images: Tensor) -> Iterator[tuple[int, Tensor]]:
