@@ -17,6 +17,7 @@ class VerdictFigures(TypedDict):
     visibility: float  # the streaks' energy over the structure's, at the median voxel
     gain_db: float  # the estimated fall in the error against a dense array's image
     explained: float  # of the traces above the alias frequency, as far as the cleaned image accounts for them
+    faint: float  # of the amplitude of faint vessels under a volume's streaks; 1 where none is found
     beyond_smoothing: float  # of the streaks, replaced in a way that no blur could
     invented: float  # energy added beyond what the array can have missed, over that of the streaks
     altered: float  # the change in what the array sampled properly

@@ -24,7 +24,10 @@ from scipy.ndimage import uniform_filter
 from pa_tui.metrics import Metrics, VerdictFigures
 
 GAP_CORRELATION = 0.5  # q. Against dense scans, methods reach 0.2 to 0.7 on mice and 0.6 to 0.9 on phantoms.
-MOST_STREAKS = 0.98  # of a ring's energy: an estimate of S that is a little high must not leave R at zero
+# Where a ring is nearly all streaks, R is a small difference, and one draw of signs errs by more than that. So a ring
+# that has up to this many times the energy of the same ring of the scrambled image
+# counts as wholly undersampled.
+CHANCE = 1.1
 RING_WIDTH, BULK = 2, 4  # cycles across the image; what is coarser than BULK is not counted as structure
 TAPER = 1 / 16  # of the width at each edge, so that the image's edges add nothing to its spectrum
 
@@ -34,9 +37,10 @@ MOST_HARM = 0.005  # added error, over the image's energy. A smaller change cann
 LEAST_STREAKS = 0.015  # tubes give 0.001 under 256 elements, and 0.028 under 128
 LEAST_VISIBILITY = 0.08  # a mouse gives up to 0.05 under 256 elements, and 0.13 under 128
 LEAST_GAIN_DB = 1.0  # a fifth of the streaks' energy
-MOST_INVENTED = 0.04  # sound methods reach 0.01, and thresholding 0.05 or more
-LEAST_EXPLAINED, ERASED = 0.7, 1 / 3  # sound methods reach 0.77 or more
-LEAST_BEYOND_SMOOTHING = 0.1  # Gaussian blurs reach 0.02 on planes, and up to 0.1 on very small volumes
+MOST_INVENTED = 0.04  # the methods reach 0.01, and thresholding 0.05 or more
+LEAST_EXPLAINED, ERASED = 0.7, 1 / 3  # the methods reach 0.77 or more
+LEAST_FAINT = 0.4  # it reads low: a dense array's image gives 0.5 to 0.9, and erased vessels 0.25 or less
+LEAST_BEYOND_SMOOTHING = 0.15  # blurs and median filters reach 0.12, and ZS-A2A on measured planes 0.23 or more
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,13 +58,13 @@ class Scrambled:
 
     whole: np.ndarray
     streaks: np.ndarray  # filtered to the share of each frequency that the array undersamples
-    alias_frequency: float  # cycles a voxel
+    alias_frequency: float  # cycles a voxel, below which no voxel has streaks
 
 
-def judge(direct: Sample, clean: Sample, scrambled: Scrambled) -> Metrics:
+def judge(direct: Sample, clean: Sample, scrambled: Scrambled, faint: float) -> Metrics:
     if not direct.slices.any():
         return {"verdict": "same", "verdict_reason": "the direct image is empty"}
-    figures = _measure(direct, clean, scrambled)
+    figures = _measure(direct, clean, scrambled, faint)
     verdict, reason = _decide(figures)
     return {"verdict": verdict, "verdict_reason": reason, "verdict_figures": figures}
 
@@ -78,24 +82,26 @@ def _decide(figures: VerdictFigures) -> tuple[str, str]:
         (erased, "worse", f"erases detail: fits only {explained:.0%} of the traces"),
         (dense, "same", "the direct image has few streaks to remove"),
         (explained < LEAST_EXPLAINED, "same", f"fewer streaks, but it fits only {explained:.0%} of the traces"),
+        (figures["faint"] < LEAST_FAINT, "same", "fewer streaks, but faint vessels are dimmed too"),
         (gain_db < LEAST_GAIN_DB, "same", "removes few of the streaks"),
         (figures["invented"] > MOST_INVENTED, "same", "fewer streaks, but it adds what the traces do not show"),
-        (figures["beyond_smoothing"] < LEAST_BEYOND_SMOOTHING, "same", "does no more than smoothing would"),
+        (figures["beyond_smoothing"] < LEAST_BEYOND_SMOOTHING, "same", "fewer streaks, but smoothing would do as much"),
     )
     better = "better", f"about {1 - left:.0%} less streak energy; fits {explained:.0%} of the traces"
     return next(((verdict, reason) for applies, verdict, reason in rules if applies), better)
 
 
-def _measure(direct: Sample, clean: Sample, scrambled: Scrambled) -> VerdictFigures:
+def _measure(direct: Sample, clean: Sample, scrambled: Scrambled, faint: float) -> VerdictFigures:
     scale = np.abs(direct.slices).max()
     rows, columns = direct.slices.shape[1:]
     within, rings = np.modf(_frequencies(rows, columns) * np.sqrt(rows * columns) / RING_WIDTH)
     c, d, *neighbours = _spectrum(np.stack([clean.slices, direct.slices, *direct.neighbours]) / scale)
     products = _ring_products(np.stack([c, d, d * within.astype(np.float32), *neighbours]), rings)
-    s = _spectrum(scrambled.streaks[None] / scale)
+    powers = _ring_products(_spectrum(np.stack([scrambled.whole, scrambled.streaks]) / scale), rings)
     tiny = 1e-12 * products[:, 1, 1].sum() + 1e-30
     cc, cd, dd = products[:, 0, 0], products[:, 0, 1], products[:, 1, 1] + tiny
-    streaks = np.clip(_ring_products(s, rings)[:, 0, 0] * len(d) / s.shape[1], 1e-6 * dd, MOST_STREAKS * dd)
+    share = np.clip(powers[:, 1, 1] / (powers[:, 0, 0] + tiny), 1e-6, 0.999)
+    streaks = share * np.minimum(dd, CHANCE * powers[:, 0, 0] * len(d) / len(scrambled.whole) + tiny)
     real = dd - streaks
     gaps, filled = real * streaks / dd, np.maximum(cc - cd**2 / dd, 0)
     error = (cd - real) ** 2 / dd + filled + gaps - 2 * GAP_CORRELATION * np.sqrt(filled * gaps)
@@ -113,6 +119,7 @@ def _measure(direct: Sample, clean: Sample, scrambled: Scrambled) -> VerdictFigu
         "visibility": _ratio(np.median(np.abs(scrambled.streaks)), np.median(np.abs(structure))) ** 2,
         "gain_db": float(10 * np.log10(streaks.sum() / error.sum())),
         "explained": _ratio(explained * gaps, gaps),
+        "faint": faint,
         "beyond_smoothing": _ratio(explained * np.minimum(unlike * dd, streaks), streaks),
         "invented": _ratio(np.maximum(np.sqrt(filled) - np.sqrt(gaps), 0) ** 2, streaks),
         "altered": _altered(direct.means / scale, clean.means / scale, scrambled.alias_frequency, dd.sum() / len(d)),

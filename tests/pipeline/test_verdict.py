@@ -12,11 +12,12 @@ from scipy.ndimage import gaussian_filter
 import pa_tui
 from pa_tui.geometry.grid import Grid
 from pa_tui.geometry.layout import Layout, unit
+from pa_tui.methods.guard import Guard
 from pa_tui.pipeline.batches import load_frame
 from pa_tui.pipeline.verdict import Evidence
 from pa_tui.recon.backproject import backproject
 from pa_tui.recon.filters import filter_traces
-from pa_tui.simulate import Scene, make_phantom, pressure, write_scan
+from pa_tui.simulate import Phantom, Scene, make_phantom, pressure, write_scan
 
 RING = Scene(array="ring", detectors=32, size=96, radius_mm=20, seed=1)
 SPHERE = Scene(array="sphere", detectors=64, size=40, radius_mm=20, seed=2)
@@ -95,6 +96,24 @@ def test_erasing_dimming_and_inventing_are_worse(scene):
         assert sparse.judge(image)["verdict"] == "worse"
 
 
+def test_erasing_only_the_faint_vessels_of_a_volume_is_noticed_behind_the_guard():
+    def vessels(*amplitudes):
+        rng, along = np.random.default_rng(0), np.linspace(-1.5e-3, 1.5e-3, 60)[:, None]
+        lines = [rng.uniform(-1.2e-3, 1.2e-3, 3) + along * unit(rng.normal(size=3)) for _ in amplitudes]
+        return Phantom(np.concatenate(lines), np.repeat(amplitudes, len(along)))
+
+    def image(phantom, detectors):
+        scene = SPHERE.model_copy(update={"detectors": detectors, "size": 56})
+        return filtered(scene, pressure(phantom, scene.positions, 40e6, scene.samples, 1500))
+
+    traces, layout = image(vessels(1, 1, 0.1, 0.1, 0.1), 64)
+    sparse, direct = Case(traces, layout), backproject(traces, layout)
+    whole, erased = (backproject(*image(vessels(1, 1, *[faint] * 3), 640)) for faint in (0.1, 0))
+    guarded = Guard(layout, direct).volumes(erased, direct)
+    assert sparse.judge(whole[0].numpy())["verdict"] == "better"
+    assert "faint vessels" in sparse.judge(guarded[0].numpy())["verdict_reason"]
+
+
 def test_a_dense_scan_cannot_be_bettered_but_can_be_spoilt():
     dense = case(RING, 10)
     assert dense.judge(case(RING, 20).direct)["verdict"] == "same"
@@ -119,6 +138,16 @@ def test_any_shape_and_scale_gives_finite_figures(shape, detectors, images, scal
     direct = backproject(traces, layout)
     judged = Evidence.of(traces, layout).judge(direct, direct / 2)
     assert judged["verdict"] != "better" and np.isfinite(list(judged.get("verdict_figures", {}).values())).all()
+
+
+def test_a_gpu_gives_the_cpus_figures(gpu):
+    traces, layout = filtered(SPHERE.model_copy(update={"size": 24, "detectors": 32}))
+    direct = backproject(traces, layout)
+    clean = direct * (direct > 0.4 * direct.max())
+    on_cpu = Evidence.of(traces, layout).judge(direct, clean)
+    on_gpu = Evidence.of(traces.to("cuda"), layout).judge(direct.to("cuda"), clean.to("cuda"))
+    assert on_gpu["verdict_figures"] == pytest.approx(on_cpu["verdict_figures"], rel=0.02, abs=1e-3)
+    assert not gpu.hazards
 
 
 def test_every_cleaned_run_stores_its_verdict(tmp_path):
