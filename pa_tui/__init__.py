@@ -5,7 +5,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from pa_tui.api import Image, Pictures, Scan, clean, clean_pictures, load, process, reconstruct, score
+    from pa_tui.api import Image, Pictures, Scan, calibrate, clean, clean_pictures, load, process, reconstruct, score
     from pa_tui.errors import Cancelled, PaTuiError
     from pa_tui.results import Result
 
@@ -21,6 +21,7 @@ __all__ = [
     "Pictures",
     "Result",
     "Scan",
+    "calibrate",
     "clean",
     "clean_pictures",
     "load",

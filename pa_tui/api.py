@@ -2,9 +2,10 @@
 
 import os
 import warnings
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -23,8 +24,10 @@ from pa_tui.flags import Flag
 from pa_tui.geometry.grid import Grid
 from pa_tui.metrics import Metrics
 from pa_tui.metrics.contrast import choose_regions, contrast_scores
-from pa_tui.pipeline import pictures, run
-from pa_tui.pipeline.batches import read_shot
+from pa_tui.pipeline import calibration, pictures, run
+from pa_tui.pipeline.assumptions import completed
+from pa_tui.pipeline.batches import Shots, read_shot
+from pa_tui.pipeline.calibration import Calibration
 from pa_tui.pipeline.device import Device, choose_device, run_on_device
 from pa_tui.pipeline.imaging import Imager
 from pa_tui.pipeline.pictures import Pictures
@@ -96,27 +99,18 @@ def clean(
     scan: Scan, method: str | None = None, frame: int = 0, wavelength: int = 0, *, report: Report = ignore
 ) -> Image:
     """The direct and the cleaned image, by that method or the scan's own. Nothing is written."""
-    if not isinstance(scan, Scan):
-        raise TypeError(f"Give a Scan from pa_tui.load, not a {type(scan).__name__}. Pictures go to clean_pictures.")
-    acquisition, reporter = scan.acquisition, Reporter(report)
-    for name, index, count in (
-        ("frame", frame, acquisition.frames),
-        ("wavelength", wavelength, len(acquisition.wavelengths_nm)),
-    ):
-        if not 0 <= index < count:
-            raise SettingsError(f"{acquisition.source.name} has no {name} {index}. Give one from 0 to {count - 1}.")
+    shot, acquisition, reporter = _read_shot(scan, frame, wavelength), scan.acquisition, Reporter(report)
     settings = override(scan.settings, {"method": method}) if method else scan.settings
 
     def attempt(device: Device) -> Image:
         reporter.losses.clear()
-        imager = Imager(acquisition, settings, device.torch, reporter)
+        imager = Imager(completed(acquisition, settings, device.torch), settings, device.torch, reporter)
         images = imager.images(shot)
         volumes = {kind: each.volumes[0].cpu().numpy() for kind, each in images.items() if each.volumes is not None}
         projections = {kind: first_projections(each.projections) for kind, each in images.items()}
         flags = (*imager.flags, *device.flags)
         return Image(volumes["ubp"], volumes.get("clean"), acquisition.layout.grid, projections, flags, imager.evidence)
 
-    shot = read_shot(acquisition, frame, wavelength)
     _warn_if_gpu_is_unused(settings)
     with Needs.of(acquisition, settings).explaining_lack_of_memory():
         return run_on_device(settings.device, attempt)
@@ -140,6 +134,27 @@ def clean_pictures(
         for each in (full, *subsets)
     )
     return pictures.clean_pictures(stack, others, given, report)
+
+
+def calibrate(
+    scan: Scan,
+    frame: int | None = None,
+    wavelength: int = 0,
+    *,
+    hold: Iterable[str] = (),
+    water_celsius: float | None = None,
+    body: bool = False,
+    pictures: bool = True,
+) -> Calibration:
+    """The settings that focus the scan, from its middle frame unless one is given. Nothing is written.
+
+    `hold` names what is known: "radius", "delay", "speed", "ovality", "filter" or "body". `body` asks for a
+    candidate in which the body has a speed of its own.
+    """
+    shot = _read_shot(scan, frame, wavelength)
+    _warn_if_gpu_is_unused(scan.settings)
+    find = partial(calibration.calibrate, hold=hold, water_celsius=water_celsius, body=body, pictures=pictures)
+    return run_on_device(scan.settings.device, lambda device: find(scan.acquisition, scan.settings, shot, device.torch))
 
 
 def score(image: Image, reference: Image | np.ndarray | None = None) -> Metrics:
@@ -178,6 +193,20 @@ def process(
     given = _settings(settings, config)
     _warn_if_gpu_is_unused(given)
     return run.process(scan_path(Path(path), given), given, Path(out), report, overrides=settings)
+
+
+def _read_shot(scan: Scan, frame: int | None, wavelength: int) -> Shots:
+    if not isinstance(scan, Scan):
+        raise TypeError(f"Give a Scan from pa_tui.load, not a {type(scan).__name__}. Pictures go to clean_pictures.")
+    acquisition = scan.acquisition
+    frame = acquisition.frames // 2 if frame is None else frame
+    for name, index, count in (
+        ("frame", frame, acquisition.frames),
+        ("wavelength", wavelength, len(acquisition.wavelengths_nm)),
+    ):
+        if not 0 <= index < count:
+            raise SettingsError(f"{acquisition.source.name} has no {name} {index}. Give one from 0 to {count - 1}.")
+    return read_shot(acquisition, frame, wavelength)
 
 
 def _warn_if_gpu_is_unused(settings: Settings) -> None:

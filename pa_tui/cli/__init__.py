@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 import pa_tui
+from pa_tui.cli.calibrate import calibrate
 from pa_tui.cli.demo import demo
 from pa_tui.cli.doctor import doctor, unsupported_system
 from pa_tui.cli.engine import serve, status, stop, watch
@@ -48,6 +49,7 @@ app.command()(serve)
 app.command()(status)
 app.command()(stop)
 app.command()(inspect)
+app.command()(calibrate)
 app.command()(process)
 app.command()(clean_pictures)
 app.command()(export)

@@ -38,12 +38,27 @@ class Layout:
         axes = [(axis - middle) * scale for axis, middle in zip(self.grid.axes, centre, strict=True)]
         return (self.positions - centre) * scale, axes
 
+    def body_in_samples(self) -> np.ndarray:
+        """The body for the kernels: its centre's x and y, `to_circle` by rows, and the share of time saved in it.
+
+        Empty if there is none.
+        """
+        if self.body is None:
+            return np.zeros(0, np.float32)
+        scale, saved = self.sampling_rate / self.speed_of_sound, 1 - self.speed_of_sound / self.body.speed_of_sound
+        centre = (self.body.centre - self.grid.centre[:2]) * scale
+        return np.r_[centre, self.body.to_circle.ravel() / scale, saved].astype(np.float32)
+
     def distances(self) -> tuple[np.ndarray, np.ndarray]:
-        """From each detector to the nearest and the farthest point of the grid, in sample periods."""
+        """From each detector to the nearest and the farthest point of the grid, in sample periods.
+
+        With a body, they are bounds on the travel times.
+        """
         positions, axes = self.in_samples()
         corner = np.array([axis[-1] for axis in axes])
         nearest = np.linalg.norm(np.maximum(np.abs(positions) - corner, 0), axis=1)
-        return nearest, np.linalg.norm(np.abs(positions) + corner, axis=1)
+        slowness = self.speed_of_sound / self.body.speed_of_sound if self.body else 1
+        return nearest * min(slowness, 1), np.linalg.norm(np.abs(positions) + corner, axis=1) * max(slowness, 1)
 
 
 def move_outwards(positions: np.ndarray, centre: np.ndarray, offset: float, ovality: Sequence[float]) -> np.ndarray:

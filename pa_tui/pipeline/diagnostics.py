@@ -1,5 +1,6 @@
 """Previews that need a scan's raw data. Each gives a few small arrays, and writes nothing."""
 
+import json
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
@@ -16,12 +17,15 @@ from pa_tui.config import Settings, load_settings, settings_for_scan
 from pa_tui.errors import ScanError
 from pa_tui.geometry.grid import VIEWS, Grid
 from pa_tui.geometry.layout import Layout
-from pa_tui.pipeline.batches import load_frame
+from pa_tui.pipeline.assumptions import completed
+from pa_tui.pipeline.batches import load_frame, read_shot
+from pa_tui.pipeline.calibration import calibrate
+from pa_tui.pipeline.corrections import adjustable
 from pa_tui.pipeline.device import Device, run_on_device
 from pa_tui.pipeline.reporter import Reporter
 from pa_tui.progress import Report, Stage, Tick, ignore
 from pa_tui.recon.backproject import backproject, backproject_subsets
-from pa_tui.recon.focus import sampled, search_speed, telling_plane
+from pa_tui.recon.preview import sampled, telling_plane
 
 SINOGRAM_SHAPE = (512, 1024)
 PLANE_WORK = {"cpu": 1 << 27, "cuda": 1 << 34}  # voxels x detectors that still follow a key
@@ -47,18 +51,25 @@ class Plane(TypedDict):
     speed: float
 
 
+class Preview(Plane):
+    index: int  # along the third axis
+    values: str  # JSON: the settings that calibration adjusts, as they were for this plane
+
+
 class Variation(Plane):
     subsets: int
     subset: int  # detectors in each
 
 
-class FocusCurve(TypedDict):
-    speeds: np.ndarray
-    scores: np.ndarray
-    best: float
-    clear: bool
-    speed: float  # the one that the search was centred on
-    reason: str
+class Candidates(TypedDict):
+    confident: bool
+    notes: list[str]
+    agreements: list[float]  # best first
+    settings: list[str]  # JSON, by dotted key
+    pictures: np.ndarray  # (candidates, rows, columns)
+    columns: np.ndarray  # m
+    rows: np.ndarray  # m
+    view: str
 
 
 def run_diagnostic(
@@ -66,7 +77,8 @@ def run_diagnostic(
 ) -> dict[str, np.ndarray]:
     """Run "sinogram", "plane", "focus" or "variation".
 
-    All take `frame` and `wavelength`. The last three take `speed`, and those that give a plane `view` and `index`.
+    All take `frame` and `wavelength`. Those that give a plane take `speed`, `view` and `index`.
+    "focus" takes `hold` and `body`.
     The answer has the keys of its type above, each as an array, and `flags`, which say so if the GPU failed at it.
     """
     settings = settings_for_scan(settings, source)
@@ -85,7 +97,10 @@ def run_diagnostic(
 
     def attempt(device: Device) -> dict[str, np.ndarray]:
         with reporter.stage(Stage.BACKPROJECT, 1):
-            answer = DIAGNOSTICS[name](_shot(scan, frame, wavelength, device.torch), settings, arguments, reporter.tick)
+            whole = scan if name in ("sinogram", "focus") else completed(scan, settings, device.torch)
+            answer = DIAGNOSTICS[name](
+                _shot(whole, frame, wavelength, device.torch), settings, arguments, reporter.tick
+            )
         return {key: np.asarray(value) for key, value in answer.items()} | {"flags": np.array(device.flags, str)}
 
     return run_on_device(settings.device, attempt)
@@ -124,16 +139,12 @@ class _Shot:
     def _telling_plane(self) -> tuple[str, int]:
         return telling_plane(*self._loaded)
 
-    def whole(self, arguments: Arguments) -> tuple[Tensor, Layout]:
+    def plane(self, arguments: Arguments) -> tuple[Tensor, Layout, str]:
+        """The plane that was asked for, or else one that holds structure."""
         traces, layout = self._loaded
         if (speed := arguments.get("speed")) is not None:
             load_settings(None, {"signal.speed_of_sound": speed})  # refuses what the setting would
             layout = replace(layout, speed_of_sound=speed)
-        return traces, layout
-
-    def plane(self, arguments: Arguments) -> tuple[Tensor, Layout, str]:
-        """The plane that was asked for, or else one that holds structure."""
-        traces, layout = self.whole(arguments)
         view, index = arguments.get("view"), arguments.get("index")
         if layout.grid.is_plane or view is None or index is None:
             view, index = self._telling_plane
@@ -148,7 +159,7 @@ _shot = lru_cache(maxsize=1)(_Shot)
 def _sinogram(shot: _Shot, settings: Settings, arguments: Arguments, tick: Tick) -> Sinogram:
     """The raw traces less their baselines. Each cell keeps its block's extreme, so a spike cannot hide."""
     raw, layout = shot.scan.read_frame(shot.frame), shot.scan.layout
-    check = check_frame(raw)
+    check = check_frame(raw, layout)
     finite = np.isfinite(raw[shot.wavelength])
     traces = np.where(finite, raw[shot.wavelength], 0)
     traces = (traces - np.median(traces, axis=1, keepdims=True)) * finite
@@ -165,22 +176,29 @@ def _sinogram(shot: _Shot, settings: Settings, arguments: Arguments, tick: Tick)
     }
 
 
-def _plane(shot: _Shot, settings: Settings, arguments: Arguments, tick: Tick) -> Plane:
+def _plane(shot: _Shot, settings: Settings, arguments: Arguments, tick: Tick) -> Preview:
     traces, layout, view = shot.plane(arguments)
     traces, layout = sampled(traces, layout, PLANE_WORK[traces.device.type], PLANE_DETECTORS)
-    return _placed(backproject(traces, layout), layout, view)
+    plane = _placed(backproject(traces, layout), layout, view)
+    index = int(np.abs(shot.scan.layout.grid.axes[2 - VIEWS[view]] - plane["position"]).argmin())
+    return {**plane, "index": index, "values": json.dumps(adjustable(shot.scan, settings))}
 
 
-def _focus(shot: _Shot, settings: Settings, arguments: Arguments, tick: Tick) -> FocusCurve:
-    traces, layout = shot.whole(arguments)
-    focus = search_speed(traces, layout, tick)
+def _focus(shot: _Shot, settings: Settings, arguments: Arguments, tick: Tick) -> Candidates:
+    raw = read_shot(shot.scan, shot.frame, shot.wavelength)
+    hold, body = arguments.get("hold", ()), arguments.get("body", False)
+    found = calibrate(shot.scan, settings, raw, shot.device, hold=hold, body=body, tick=tick)
+    grid = found.candidates[0].grid or shot.scan.layout.grid
+    columns, rows = grid.view_axes(grid.main_view)
     return {
-        "speeds": focus.speeds,
-        "scores": focus.scores,
-        "best": focus.best,
-        "clear": focus.doubt is None,
-        "speed": layout.speed_of_sound,
-        "reason": f"No clear peak: {focus.doubt}." if focus.doubt else "The two halves of the array agree best here.",
+        "confident": found.confident,
+        "notes": list(found.notes),
+        "agreements": [each.agreement for each in found.candidates],
+        "settings": [json.dumps(each.settings) for each in found.candidates],
+        "pictures": np.array([each.picture for each in found.candidates]),
+        "columns": columns,
+        "rows": rows,
+        "view": grid.main_view,
     }
 
 

@@ -17,6 +17,7 @@ from pa_tui.errors import Cancelled, PaTuiError, ScanError
 from pa_tui.flags import Flag
 from pa_tui.gpu import describe_error
 from pa_tui.methods.registry import METHODS
+from pa_tui.pipeline.assumptions import completed
 from pa_tui.pipeline.batches import Shots, read_batches, read_shot
 from pa_tui.pipeline.device import Device, choose_device, is_callers_own, record_success, run_on_device
 from pa_tui.pipeline.imaging import Imager, Images
@@ -86,7 +87,11 @@ def preview(acquisition: Acquisition, settings: Settings, report: Report) -> Non
     direct, reporter = override(settings, {"method": "ubp"}), Reporter(report)
     with Needs.of(acquisition, direct).explaining_lack_of_memory():
         shot = read_shot(acquisition, 0, 0)
-        run_on_device(settings.device, lambda device: Imager(acquisition, direct, device.torch, reporter).images(shot))
+
+        def attempt(device: Device) -> None:
+            Imager(completed(acquisition, settings, device.torch), direct, device.torch, reporter).images(shot)
+
+        run_on_device(settings.device, attempt)
 
 
 def _save_direct(plan: Plan, failure: Exception, reporter: Reporter) -> Path:
@@ -102,6 +107,7 @@ def _save_direct(plan: Plan, failure: Exception, reporter: Reporter) -> Path:
 def _attempt(plan: Plan, reporter: Reporter, flags: Sequence[Flag], device: Device) -> Result:
     reporter.losses.clear()
     with reporter.stage(Stage.READ):
+        plan = replace(plan, acquisition=completed(plan.acquisition, plan.settings, device.torch))
         size = plan.acquisition.frames, len(plan.acquisition.wavelengths_nm)
         imager = Imager(plan.acquisition, plan.settings, device.torch, reporter, run_size=size)
     with ExitStack() as stack:

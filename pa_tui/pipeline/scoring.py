@@ -15,6 +15,7 @@ from pa_tui.geometry.grid import Grid
 from pa_tui.metrics import Metrics, Scores
 from pa_tui.metrics.contrast import Regions, choose_regions, contrast_scores
 from pa_tui.metrics.similarity import psnr, ssim
+from pa_tui.pipeline.assumptions import completed
 from pa_tui.pipeline.batches import load_frame
 from pa_tui.recon.backproject import backproject
 from pa_tui.results import Result, read_notes
@@ -50,7 +51,7 @@ def load_reference(path: Path, settings: Settings, grid: Grid, device: torch.dev
         dense = open_scan(path, settings)
         if dense.stack_z is not None:
             raise ScanError(f"{path.name}: a sweep cannot be a reference. Process it, and give its result.") from None
-        traces, layout = load_frame(dense, 0, device)
+        traces, layout = load_frame(completed(dense, settings, device), 0, device)
         return backproject(traces[0], replace(layout, grid=grid))
     if result.grid.shape != grid.shape or not all(map(np.allclose, result.grid.axes, grid.axes)):
         raise ScanError(f"{path.name}: the reference is on another grid. Give its scan, or process it on this grid.")

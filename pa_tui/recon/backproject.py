@@ -3,6 +3,7 @@
     image(r) = sum_d w_d(r) b_d(|r - r_d| / c) / sum_d w_d(r),    w_d(r) = max(n_d . (r - r_d), 0) / |r - r_d|^3
 
 b_d is detector d's filtered trace. Its normal n_d is as long as its area, so w_d is the solid angle that it covers.
+The part of the straight path that lies in a body is travelled at the body's own speed, in place of c.
 This module prepares the work, and the two kernels only add it up. They take lengths in sample periods, and a table
 that covers every delay between a detector and the grid, so that they need no bounds check.
 """
@@ -77,7 +78,7 @@ def _backproject_slab(shots: Tensor, layout: Layout, members: np.ndarray, tick: 
     done = 0
     for chosen in np.array_split(order, ceil(len(order) / most)):
         table = _table(shots, chosen, starts[chosen], width)
-        accumulate(table, detectors[chosen], outputs[chosen], axes, sums, weights)
+        accumulate(table, detectors[chosen], outputs[chosen], axes, layout.body_in_samples(), sums, weights)
         done += len(chosen)
         tick(done / layout.detectors)
     # Where every detector faces away, the sum is zero too.

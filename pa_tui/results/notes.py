@@ -32,6 +32,7 @@ class Annotations(BaseModel):
     regions: Regions | None = None
     automatic_regions: tuple[str, Regions] | None = None  # a `placement_digest`, and the regions picked under it
     speed_of_sound: float | None = None  # accepted for this scan
+    calibration: dict[str, Any] = {}  # the other settings accepted for this scan, by dotted key
 
     @property
     def non_default(self) -> dict[str, Any]:

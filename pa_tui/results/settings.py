@@ -5,6 +5,7 @@ import json
 from collections.abc import Mapping
 from contextlib import suppress
 from functools import lru_cache
+from math import degrees
 from pathlib import Path
 from pkgutil import resolve_name
 from typing import Any
@@ -27,9 +28,9 @@ PLACEMENT_KEYS = (
 def resolve_settings(
     settings: Settings, source: Path, annotations: Annotations, overrides: Mapping[str, Any]
 ) -> Settings:
-    """Each beats the one before: the settings, the scan's profile, its accepted speed of sound, the run's overrides."""
+    """Each beats the one before: the settings, the scan's profile, what was accepted for it, the run's overrides."""
     accepted = {"signal.speed_of_sound": annotations.speed_of_sound} if annotations.speed_of_sound else {}
-    return override(settings_for_scan(settings, source), {**accepted, **overrides})
+    return override(settings_for_scan(settings, source), {**annotations.calibration, **accepted, **overrides})
 
 
 def shaping_keys(method: str) -> tuple[str, ...]:
@@ -99,6 +100,8 @@ def describe_settings(settings: Settings, acquisition: Acquisition) -> dict[str,
         "speed_of_sound": layout.speed_of_sound,
         "delay_us": layout.delay * 1e6,
         "filter": acquisition.filter,
+        "phase_deg": round(degrees(acquisition.phase), 9),
+        "body_outline": layout.body and layout.body.outline,
         "band_mhz": acquisition.band and [edge / 1e6 for edge in acquisition.band],
     }
     described["grid"] |= {

@@ -12,7 +12,6 @@ from pa_tui.methods.pat_adn.training.trainer import Trainer
 from pa_tui.methods.registry import METHODS
 from pa_tui.pipeline import diagnostics, reporter
 from pa_tui.pipeline.self_check import self_check
-from pa_tui.recon import focus
 from tests.support.pretend_gpu.comparing import BRIEF, device_of, difference
 
 CASES = [(method, scan, {}) for method in METHODS for scan in ("plane", "volume")] + [
@@ -64,13 +63,14 @@ def test_the_self_check_a_reference_and_live_previews(each_gpu, scans, tmp_path,
 @pytest.mark.parametrize("name", diagnostics.DIAGNOSTICS)
 def test_a_diagnostic(each_gpu, name, scans, monkeypatch):
     monkeypatch.setattr(diagnostics, "VARIATION_PAIRS", (2, 2))
-    monkeypatch.setattr(focus, "SPEEDS", 5)
     here, there = (
-        diagnostics.run_diagnostic(name, scans["volume"], load_settings(None, {"device": device}), {})
+        diagnostics.run_diagnostic(
+            name, scans["plane" if name == "focus" else "volume"], load_settings(None, {"device": device}), {}
+        )
         for device in ("cpu", "cuda")
     )
     assert not there["flags"].size
-    key = {"sinogram": "sinogram", "focus": "scores"}.get(name, "image")
+    key = {"sinogram": "sinogram", "focus": "pictures"}.get(name, "image")
     assert difference(there[key], here[key]) < 0.01
     assert not each_gpu.hazards
 

@@ -1,7 +1,9 @@
+import json
+
 import numpy as np
 import pytest
 
-from pa_tui.config import load_settings
+from pa_tui.config import load_settings, override
 from pa_tui.errors import Cancelled, ScanError
 from pa_tui.geometry import arrays
 from pa_tui.pipeline import diagnostics
@@ -68,10 +70,12 @@ def test_a_slice_of_a_sweep_is_its_frame(tmp_path):
     assert answers[1]["image"].max() == pytest.approx(3 * answers[0]["image"].max(), rel=0.05)
 
 
-def test_the_search_gives_its_curve_and_can_be_cancelled(source):
-    answer = run_diagnostic("focus", source, SETTINGS, {"speed": 1440})
-    assert answer["clear"] and answer["best"] == pytest.approx(1500, abs=5)
-    assert answer["speeds"][answer["scores"].argmax()] == pytest.approx(1500, abs=5)
+def test_the_search_gives_candidates_with_pictures_and_can_be_cancelled(source):
+    answer = run_diagnostic("focus", source, override(SETTINGS, {"signal.speed_of_sound": 1440}), {})
+    assert answer["confident"] and json.loads(answer["settings"][0])["signal.speed_of_sound"] == pytest.approx(
+        1500, abs=2
+    )
+    assert brightest(answer | {"image": answer["pictures"][0]}) == (1e-3, -5e-4)
 
     def cancel(progress):
         raise Cancelled

@@ -1,5 +1,7 @@
 """Both kernels against a plain float64 reference, on white noise, which shows any error in a delay."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import torch
@@ -7,10 +9,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from pa_tui.geometry import arrays
+from pa_tui.geometry.body import Body
 from pa_tui.geometry.grid import Grid
 from pa_tui.geometry.layout import Layout
 from pa_tui.recon.backproject import backproject, backproject_subsets
 from pa_tui.recon.memory import pieces_divided_by
+from tests.support.scenes import travel_time
 
 RATE, SPEED = 40e6, 1500.0
 
@@ -22,7 +26,8 @@ def reference(traces, layout):
         offset = np.stack([x, y, z], -1) - position
         distance = np.maximum(np.linalg.norm(offset, axis=-1), 1e-12)
         weight = np.maximum(offset @ normal, 0) / distance**3
-        sample = (distance / layout.speed_of_sound - layout.delay) * layout.sampling_rate
+        time = travel_time(position, position + offset, layout.speed_of_sound, layout.body)
+        sample = (time - layout.delay) * layout.sampling_rate
         total += weight * np.interp(sample, np.arange(len(trace)), trace, left=0, right=0)
         weights += weight
     return np.divide(total, weights, out=np.zeros_like(x), where=weights > 0)
@@ -59,6 +64,16 @@ CASES = {
     "coarse voxels": (layout_of(SPHERE, [-3, 3, -2, 2, -8, 8], spacing=5e-4), 2048),
     "xy plane": (layout_of(arrays.ring(5, 0.04), [-1, 2.3, -1, 1.1, 0, 0]), 2048),
     "yz plane": (layout_of(SPHERE, [1, 1, -1, 1.1, 0, 1.7]), 2048),
+    "a faster body, and water beside it": (
+        replace(
+            layout_of(arrays.ring(5, 0.04), [4, 7.3, -1, 1.1, 0, 0]), body=Body(1560, (-1e-3, 0), (7e-3, 4e-3), 0.2)
+        ),
+        2048,
+    ),
+    "a slower body in a volume": (
+        replace(layout_of(SPHERE, [0, 1.9, -1, -0.1, 2, 3.7]), body=Body(1450, (2e-3, 1e-3), (2e-3, 5e-3), -1)),
+        2048,
+    ),
     "one voxel": (layout_of(SPHERE, [1, 1, 2, 2, 3, 3]), 2048),
     "next to a linear array": (layout_of(LINE, [-1.55, 1.55, 0, 0, -0.25, 1.85], UP), 256),
     "record starts late and ends early": (layout_of(SPHERE, [-0.8, 0.8, -0.4, 0.4, -1, 1], delay=39.71e-6), 24),

@@ -175,7 +175,8 @@ async def test_run_keys(lab):
 
         for key, screen, speed in [("c", Compare, 0), ("b", RegionEditor, 0), ("{", Focus, 1495), ("}", Focus, 1505)]:
             await user.press(key)
-            assert isinstance(user.app.screen, screen) and getattr(user.app.screen, "speed", 0) == speed
+            assert isinstance(user.app.screen, screen)
+            await user.sees(f"{speed} m/s" if speed else "")
             await user.press("escape")
         await user.press("f")
         await user.until(lambda: user.app.screen.search.answer)

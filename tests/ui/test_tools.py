@@ -2,6 +2,7 @@
 
 import pytest
 
+from pa_tui.config import load_settings
 from pa_tui.results import Result, read_notes
 from pa_tui.ui import labels
 from pa_tui.ui.commands import display
@@ -42,33 +43,37 @@ async def test_a_sweep_of_four_sizes_is_compared(lab):
         assert user.unpressed(Compare, own_actions(Compare)) == []
 
 
-async def test_focus_finds_the_speed_and_the_operator_accepts_it(lab):
-    lab.write_scan("blurred.h5", stated_speed=1540, size=64)
+async def test_focus_calibrates_and_the_operator_accepts_it(lab):
+    lab.write_scan("blurred.h5", stated_speed=1580, size=64)
     async with lab.viewer() as user:
         await user.select("blurred.h5")
-        await user.press("}", "right", "left", "left", "up", "up", "down")
-        await user.sees("one plane at 1541 m/s", "was 1540")
+        await user.press("}")
+        await user.sees("one plane at 1585 m/s", "was 1580")
+        await user.press("right", "left", "left", "{", "}", ".", ".", "comma")
+        await user.sees("one plane at 1581 m/s")
         await user.press("escape")
         assert len(user.model.runs) == 1
 
-        await user.press("{", "f")
-        await user.sees("Peak at")
-        found = user.app.screen.speed
-        assert found == pytest.approx(1500, abs=5)
-        await user.press("enter")
+        await user.press("{")
+        await user.sees("was 1580")
+        await user.press("down", "h", "down", "h", "up", "b")  # the radius and the delay are known
+        await user.sees("its own")
+        await user.press("f")
+        await user.sees("Confident of 1", "1 shown")
+        await user.press("3", "2", "1")
+        found = user.app.screen.changes["signal.speed_of_sound"]
+        assert found == pytest.approx(1500, abs=3)
+        await user.press("down", "right", "enter")
         await user.finished(2)
-        assert Result(user.model.run.result).settings["signal"]["speed_of_sound"] == found
+        signal = Result(user.model.run.result).settings["signal"]
+        assert (signal["speed_of_sound"], signal["delay_us"]) == pytest.approx((found, 0.05))
         assert user.model.runs[0].outdated and user.model.settings.signal.speed_of_sound is None
 
-        await user.sees(f"2 zs-a2a 50 {found} m/s")
-        await user.press("c")
-        assert "1540 m/s" in user.app.screen.table.plain and f"{found} m/s" in user.app.screen.table.plain
-        await user.press("escape")
-
-        await user.press("}", "A")
-        await user.until(lambda: user.model.settings.signal.speed_of_sound == found + 5)
-        await user.press("D")
-        await user.until(lambda: user.model.settings.signal.speed_of_sound is None)
+        await user.press("}")
+        await user.sees("0.05 us")
+        await user.press("A")
+        await user.until(lambda: user.model.settings.signal.speed_of_sound == pytest.approx(found + 5))
+        assert load_settings(lab.config).signal.speed_of_sound == pytest.approx(found + 5)
         assert user.unpressed(Focus, own_actions(Focus)) == []
 
 

@@ -22,7 +22,13 @@ TILE = 512  # neighbouring voxels: they read a few cache lines of each trace, an
 
 
 def accumulate(
-    table: Tensor, detectors: np.ndarray, outputs: np.ndarray, axes: list[np.ndarray], sums: Tensor, weights: Tensor
+    table: Tensor,
+    detectors: np.ndarray,
+    outputs: np.ndarray,
+    axes: list[np.ndarray],
+    body: np.ndarray,
+    sums: Tensor,
+    weights: Tensor,
 ) -> None:
     """Add each detector to the `sums` and `weights` whose bits are set in its entry of `outputs`, which is sorted."""
     x, y, z = (axis.astype(f32) for axis in axes)
@@ -30,7 +36,7 @@ def accumulate(
     flat_sums, flat_weights = sums.flatten(2).numpy(), weights.flatten(1).numpy()
     for bits, first, count in zip(*np.unique(outputs, return_index=True, return_counts=True), strict=True):
         group = detectors[first : first + count]
-        _accumulate(table.numpy(), first, group, x, y, z, edges, flat_sums, flat_weights, bits)
+        _accumulate(table.numpy(), first, group, x, y, z, body, edges, flat_sums, flat_weights, bits)
 
 
 def _tile_shape(*counts: int) -> tuple[int, int, int]:
@@ -49,6 +55,7 @@ def _accumulate(
     x: np.ndarray,
     y: np.ndarray,
     z: np.ndarray,
+    body: np.ndarray,
     edges: tuple[int, int, int],
     sums: np.ndarray,
     weights: np.ndarray,
@@ -65,7 +72,7 @@ def _accumulate(
                     points[0, count], points[1, count], points[2, count] = x[ix], y[iy], z[iz]
                     voxels[count] = (iz * len(y) + iy) * len(x) + ix
                     count += 1
-        total, weight = _sum_tile(table, first_row, detectors, points[0], points[1], points[2], count)
+        total, weight = _sum_tile(table, first_row, detectors, points[0], points[1], points[2], body, count)
         for output in range(len(weights)):
             if outputs >> output & 1:
                 for k in range(count):
@@ -77,7 +84,14 @@ def _accumulate(
 
 @numba.njit(fastmath=True, error_model="numpy", cache=True, nogil=True)
 def _sum_tile(
-    table: np.ndarray, first_row: int, detectors: np.ndarray, x: np.ndarray, y: np.ndarray, z: np.ndarray, count: int
+    table: np.ndarray,
+    first_row: int,
+    detectors: np.ndarray,
+    x: np.ndarray,
+    y: np.ndarray,
+    z: np.ndarray,
+    body: np.ndarray,
+    count: int,
 ) -> tuple[np.ndarray, np.ndarray]:
     """The weighted sums and the weights of the first `count` voxels, whose first and last are opposite corners."""
     cx, cy, cz = (x[0] + x[count - 1]) / f32(2), (y[0] + y[count - 1]) / f32(2), (z[0] + z[count - 1]) / f32(2)
@@ -117,11 +131,27 @@ def _sum_tile(
                 entry[k] = np.int32(delay[k])
                 weight[k] = max(dx * nx + dy * ny + dz * nz, f32(0)) / (squared * distance)
                 total_weight[k] += weight[k]
+        if len(body):
+            bx, by, m0, m1, m2, m3, saved = body
+            for k in range(count):
+                inside = _share_inside(px - bx, py - by, x[k] - px, y[k] - py, m0, m1, m2, m3)
+                delay[k] -= (delay[k] + start) * inside * saved
+                entry[k] = np.int32(delay[k])
         for image in range(len(table)):
             trace, image_total = table[image, first_row + d], total[image]
             for k in range(0, padded, LANES):
                 _add_samples(image_total, trace, entry, delay, weight, k)  # type: ignore[call-arg]
     return total, total_weight
+
+
+@numba.njit(fastmath=True, error_model="numpy", cache=True, inline="always")
+def _share_inside(x: f32, y: f32, dx: f32, dy: f32, a: f32, b: f32, c: f32, d: f32) -> f32:
+    """Of the path from (x, y) along (dx, dy), in the ellipse that [[a, b], [c, d]] takes to the unit circle."""
+    u, v, du, dv = a * x + b * y, c * x + d * y, a * dx + b * dy, c * dx + d * dy
+    inverse = f32(1) / (du * du + dv * dv + f32(1e-12))
+    middle = -(u * du + v * dv) * inverse
+    half = np.sqrt(max(middle * middle - (u * u + v * v - f32(1)) * inverse, f32(0)))
+    return max(min(middle + half, f32(1)) - max(middle - half, f32(0)), f32(0))
 
 
 @intrinsic

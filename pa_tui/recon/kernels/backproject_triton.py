@@ -23,7 +23,13 @@ DELAY_ERROR = 4e-3  # samples that the parabola may miss by, at the worst voxel;
 
 
 def accumulate(
-    table: Tensor, detectors: np.ndarray, outputs: np.ndarray, axes: list[np.ndarray], sums: Tensor, weights: Tensor
+    table: Tensor,
+    detectors: np.ndarray,
+    outputs: np.ndarray,
+    axes: list[np.ndarray],
+    body: np.ndarray,
+    sums: Tensor,
+    weights: Tensor,
 ) -> None:
     """Add each detector to the `sums` and `weights` whose bits are set in its entry of `outputs`."""
     # The kernel's own axes are (lanes, rows of lanes, column). A plane's thin axis gives the rows.
@@ -38,14 +44,17 @@ def accumulate(
     ]
 
     # One launch for each set of outputs, and within it for the far and the near detectors.
-    launches = 2 * outputs + ~_is_far(detectors, axes, (column - 1) / 2 * steps[2])
+    launches = 2 * outputs + (~_is_far(detectors, axes, (column - 1) / 2 * steps[2]) | bool(len(body)))
     packed = np.c_[detectors[:, order], detectors[:, 3:6][:, order], detectors[:, 6], np.arange(len(detectors))]
     kinds, sizes = np.unique(launches, return_counts=True)
     groups = upload(packed[np.argsort(launches, kind="stable")].astype(np.float32), sums.device).split(sizes.tolist())
+    # The body's centre and the two rows of its matrix, along the kernel's axes; then the share of time saved.
+    vectors = np.pad(body[:6].reshape(-1, 2), ((0, 0), (0, 1)))[:, order]
+    ellipse = upload(np.r_[vectors.ravel(), body[6:]], sums.device) if len(body) else None
     with torch.cuda.device_of(sums):
         for kind, group in zip(kinds.tolist(), groups, strict=True):
             _accumulate[(int(np.prod(blocks)), len(table))](
-                *(table, group, sums, weights),
+                *(table, group, ellipse, sums, weights),
                 *(len(group), table.shape[1], table.shape[2], kind // 2, len(weights)),
                 *(*lengths, *strides, *steps),
                 ROWS=rows,
@@ -64,6 +73,16 @@ def _is_far(detectors: np.ndarray, axes: list[np.ndarray], half_column: float) -
     return (half_column < FAR * nearest) & (0.2 * half_column**3 < DELAY_ERROR * nearest**2) & (least_facing > 0)
 
 
+@triton.jit
+def _share_inside(a: tl.tensor, b: tl.tensor, along_a: tl.tensor, along_b: tl.tensor) -> tl.tensor:
+    """Of the path from (a, b) along that vector, in the unit circle."""
+    root = tl.rsqrt(along_a * along_a + along_b * along_b + 1e-12)
+    middle = -(a * along_a + b * along_b) * root * root
+    squared = tl.maximum(middle * middle - (a * a + b * b - 1) * root * root, 1e-20)
+    half = squared * tl.rsqrt(squared)
+    return tl.maximum(tl.minimum(middle + half, 1.0) - tl.maximum(middle - half, 0.0), 0.0)
+
+
 # Unspecialised sizes keep every grid and array on the same few compiled kernels.
 @triton.jit(
     do_not_specialize=["count", "traces", "width", "outputs", "kinds", "nx", "ny", "nz", "sx", "sy", "sz"],
@@ -71,6 +90,7 @@ def _is_far(detectors: np.ndarray, axes: list[np.ndarray], half_column: float) -
 def _accumulate(
     table: tl.tensor,
     detectors: tl.tensor,
+    body: tl.tensor,  # or None, which compiles a kernel without it
     sums: tl.tensor,
     weights: tl.tensor,
     count: int,
@@ -119,6 +139,13 @@ def _accumulate(
         facing = dx * tl.load(row + 3) + dy * tl.load(row + 4)
         # Adding 2^23 - 0.5 leaves a delay's whole part in the low bits of the float, at the speed of an addition.
         trace = table + ((image * traces + tl.load(row + 7).to(tl.int64)) * width - 0x4B000000)
+        if body is not None:  # the detector and the path, where the body's outline is the unit circle
+            px, py = tl.load(row) - tl.load(body), tl.load(row + 1) - tl.load(body + 1)
+            pz, saved = tl.load(row + 2) - tl.load(body + 2), tl.load(body + 9)
+            a_x, a_y, a_z = tl.load(body + 3), tl.load(body + 4), tl.load(body + 5)
+            b_x, b_y, b_z = tl.load(body + 6), tl.load(body + 7), tl.load(body + 8)
+            a, b = px * a_x + py * a_y + pz * a_z, px * b_x + py * b_y + pz * b_z
+            a_xy, b_xy = dx * a_x + dy * a_y, dx * b_x + dy * b_y
         if not EXACT:
             squared = sideways + dz * dz
             inverse = tl.rsqrt(squared)
@@ -136,7 +163,10 @@ def _accumulate(
                 height = dz + u * step_z
                 squared = sideways + height * height
                 inverse = tl.rsqrt(squared)
-                delay = squared * inverse - start
+                distance = squared * inverse
+                if body is not None:
+                    distance -= distance * saved * _share_inside(a, b, a_xy + height * a_z, b_xy + height * b_z)
+                delay = distance - start
                 weight = tl.maximum(facing + height * normal_z, 0.0) * (inverse * inverse * inverse)
                 new_weight_totals = new_weight_totals + (weight_totals[k] + weight,)
             else:

@@ -39,7 +39,7 @@ def sweep(screen: BaseScreen) -> None:
 
 
 def focus(screen: BaseScreen, step: int | None = None) -> None:
-    """Open the focus screen, and nudge the speed of sound by `step` or, without one, search for it."""
+    """Open the focus screen, and nudge the speed of sound by `step` or, without one, calibrate."""
     screen.open(Focus(screen.model, screen.model.stay_on_scan(), step))
 
 
@@ -66,7 +66,7 @@ GROUPS = {
         Action("Sweep subset sizes", sweep, Key("s"), hint="sweep"),
         Action("Compare this scan's runs", compare, Key("c"), hint="compare"),
         Action("Star this run as the keeper", runs.star, Key("*")),
-        Action("Focus: search for the speed of sound", focus, Key("f"), hint="focus"),
+        Action("Focus: calibrate from this scan", focus, Key("f"), hint="focus"),
         Action("Speed of sound", focus, Key("{", "lower", -1), Key("}", "higher", 1)),
         Action("Show and move the CNR regions", regions, Key("b")),
         Action("Trend of CNR over the day", runs.trend, Key("t")),

@@ -19,6 +19,7 @@ from pa_tui.errors import ScanError, SettingsError
 from pa_tui.geometry.grid import VIEWS
 from pa_tui.methods.pat_adn.card import Purpose
 from pa_tui.methods.pat_adn.inference import to_unit
+from pa_tui.pipeline.assumptions import completed
 from pa_tui.pipeline.batches import load_frame
 from pa_tui.progress import Tick
 from pa_tui.recon.backproject import backproject
@@ -137,7 +138,7 @@ def _reconstruct(
     scan: Path, views: int, settings: Settings, device: torch.device
 ) -> Iterator[tuple[Purpose, Tensor, Tensor]]:
     """For each frame, its slices from `views` evenly spaced channels and from all of them."""
-    acquisition = open_scan(scan, settings)
+    acquisition = completed(open_scan(scan, settings), settings, device)
     whole = acquisition.layout
     if whole.detectors < 2 * views:
         raise ScanError(

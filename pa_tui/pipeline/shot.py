@@ -1,0 +1,50 @@
+"""One laser shot as calibration looks at it."""
+
+from dataclasses import replace
+
+import torch
+from torch import Tensor
+
+from pa_tui.acquisition import Acquisition
+from pa_tui.errors import ScanError
+from pa_tui.geometry.body import Body
+from pa_tui.geometry.layout import Layout
+from pa_tui.pipeline.batches import Shots
+from pa_tui.recon.calibration.body import can_find_body, fit_body
+from pa_tui.recon.calibration.receiver import suits_ubp
+from pa_tui.recon.calibration.search import Correction, Fit, Search
+from pa_tui.recon.calibration.views import Views
+
+
+class Shot:
+    """The first of `shots`, on one device, under any filter."""
+
+    def __init__(self, acquisition: Acquisition, shots: Shots, device: torch.device) -> None:
+        self.acquisition, self._shots, self._device = acquisition, shots.only(0), device
+
+    def filtered(self, kind: str, phase: float) -> tuple[Tensor, Layout]:
+        traces, layout = self._shots.filtered(replace(self.acquisition, filter=kind, phase=phase), self._device)
+        return traces[0], layout
+
+    def views(self, detectors: int = 512) -> Views:
+        return Views(*self.filtered("none", 0), detectors)
+
+    def suitable_filter(self, search: Search, fit: Fit, phase: float) -> str:
+        """Either "ubp", or "none" to stand for both filters that take no derivative."""
+
+        def focused(kind: str, turn: float) -> tuple[Tensor, Layout]:
+            traces, layout = self.filtered(kind, turn)
+            return traces, fit.correction.applied(layout, search.views.surface.centre)
+
+        return "ubp" if suits_ubp(search, focused, phase) else "none"
+
+    def body(self, speed: float) -> Body | None:
+        """The body of that speed, with its outline found from this shot."""
+        search = Search(self.views(), None)
+        if not can_find_body(search):
+            raise ScanError(
+                f"{self.acquisition.source.name}: a body's outline can be found only inside a ring or a wide arc. "
+                "Give signal.body_outline, or unset signal.body_speed_of_sound."
+            )
+        start = search.refine(Correction(), 1, held=True)
+        return fit_body(search, start, speed).correction.body
