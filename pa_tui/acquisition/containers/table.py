@@ -51,10 +51,7 @@ def parse_table(text: str) -> Table:
     rows = [_parse(number, line, separator) for number, line in lines]
     kinds = Counter((len(row.values), row.labelled) for row in rows if row.values is not None)
     if not kinds:
-        words = ((row.line, cell) for row in rows for cell in _cells(row.text, separator) if _numbers([cell]) is None)
-        example = next((f" (line {line} has {cell[:20]!a})" for line, cell in words), "")
-        remedy = "If it is binary, set input.dtype and input.axes; if it is no scan, add it to input.ignore"
-        raise ScanError(f"it has no rows of plain numbers{example}. {remedy}.")
+        raise _no_numbers(rows, separator)
     width, labelled = max(kinds, key=lambda kind: (kinds[kind] * kind[0], not kind[1]))
     body = [row for row in rows if row.values is not None and (len(row.values), row.labelled) == (width, labelled)]
     members, headers = {row.line for row in body}, []
@@ -70,6 +67,19 @@ def parse_table(text: str) -> Table:
     labels = [(header or [""])[0], *(_cells(row.text, separator)[0] for row in body)] if labelled else []
     _check_labels(labels[1:], body)
     return Table(np.array([row.values for row in body]), header[labelled:], labels)
+
+
+def _no_numbers(rows: list[Row], separator: str | None) -> ScanError:
+    """Name a cell of the last row, since the first is often a header."""
+    cells = _cells(rows[-1].text, separator) if len(rows) > 1 else []
+    word = next((cell.strip() for cell in [*cells[1:], *cells[:1]] if _numbers([cell]) is None), None)
+    cause = (
+        "it holds no numbers"
+        if word is None
+        else f"no row is all plain numbers: line {rows[-1].line} has {word[:20]!a}"
+    )
+    remedy = "If it is binary, set input.dtype and input.axes; if it is no scan, add it to input.ignore"
+    return ScanError(f"{cause}. Save it again with plain numbers. {remedy}.")
 
 
 def _separator(lines: list[str]) -> str | None:
