@@ -52,7 +52,7 @@ def check_frame(traces: np.ndarray, layout: Layout | None = None, last: bool = F
     for pulse, varies in zip(traces, finite & (high > low), strict=True):
         live, working = np.flatnonzero(varies), np.zeros(len(pulse), bool)
         pulse = pulse if varies.all() else pulse[live]
-        start = pickup_end(pulse[:: -(-len(live) // 256)], windows.early) if len(live) else 0
+        start = pickup_end(pulse, windows.early) if len(live) else 0
         around = pulse[:, windows.after(start, windows.around)]
         swing = np.ptp(around, axis=1)
         if not swing.any():  # the grid is away from the object, or there is nothing but pick-up
@@ -78,7 +78,7 @@ def check_frame(traces: np.ndarray, layout: Layout | None = None, last: bool = F
         empty,
         last and is_cut_off(traces[-1]),
         doubtful,
-        last and layout is not None and looks_interleaved(traces[-1], layout.positions),
+        last and layout is not None and looks_interleaved(traces[-1][healthy], layout.positions[healthy]),
     )
 
 
@@ -145,6 +145,8 @@ def _clipped(traces: np.ndarray) -> np.ndarray:
         at_rail = traces == rail[:, None]
         counts = at_rail.view(np.uint8).sum(1, dtype=np.uint32)
         rows = np.flatnonzero((counts >= CLIPPED_SAMPLES) & (high > low))
+        if not len(rows):
+            continue
         distance = np.abs(traces[rows] - rail[rows, None])
         resting = distance.mean(1) < 0.1 * (high - low)[rows]
         distance[at_rail[rows]] = np.inf

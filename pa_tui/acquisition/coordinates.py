@@ -7,7 +7,7 @@ import numpy as np
 
 from pa_tui.acquisition.containers import choose_variable, container, variables
 from pa_tui.acquisition.containers.stored import reading
-from pa_tui.acquisition.containers.table import parse_table, read_text
+from pa_tui.acquisition.containers.table import parse_table, read_text, summary_rows
 from pa_tui.acquisition.limits import check_limit
 from pa_tui.config.scan import ArraySettings
 from pa_tui.errors import ScanError
@@ -70,6 +70,7 @@ def _from_text(path: Path) -> tuple[np.ndarray, str | None]:
     """The table, and its unit if a header such as `x (mm)` or cells such as `2.5 mm` state it."""
     text, units = _without_units(read_text(path))
     table, header, labels = parse_table(text)
+    table = table[: len(table) - summary_rows(labels)]
     if labels and _axis(labels[0]):
         raise ScanError(
             f'its column "{labels[0].strip()}" holds text, such as "{labels[1].strip()[:20]}". Give plain numbers.'

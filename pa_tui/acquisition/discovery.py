@@ -155,6 +155,7 @@ def position_files(folder: Path, settings: Settings) -> list[Path]:
     coordinates = _coordinate_files(settings)
     files = (Path(entry) for entry in _entries(folder) if _is_file(entry))
     found = [file for file in files if not _skipped_file(file, settings, coordinates)]
+    found = [file for file in found if ".nii" not in file.suffixes] or found  # beside other files, they are images
     counters = {int(match[1]): file for file in found if (match := TIMED.fullmatch(file.stem))}
     return [counters[counter] for counter in sorted(counters)] if len(counters) == len(found) else found
 

@@ -1,12 +1,15 @@
 """The grid that a scan is reconstructed on."""
 
+from collections.abc import Callable
 from math import prod
 
 import numpy as np
 
 from pa_tui.acquisition.account import Account
 from pa_tui.acquisition.limits import check_limit
-from pa_tui.acquisition.model import Origin
+from pa_tui.acquisition.model import Origin, Recording
+from pa_tui.acquisition.side import faces_outward, flat_direction
+from pa_tui.config import Settings
 from pa_tui.errors import ScanError
 from pa_tui.geometry.grid import Grid, voxel_counts
 from pa_tui.geometry.layout import unit
@@ -18,7 +21,34 @@ TOO_WIDE = 3  # times what the array and its record span: such a field of view i
 PLANE_BUDGET, VOLUME_BUDGET, DERIVED_VOLUME_BUDGET = 1024**2, 256**3, 128**3
 
 
-def stated_fov(
+def choose_fov(
+    recording: Recording,
+    settings: Settings,
+    positions: np.ndarray,
+    surface: Surface,
+    reach: tuple[float, float],
+    focus: Callable[[], tuple[float, float]],
+    account: Account,
+) -> tuple[np.ndarray, bool | None]:
+    """The field of view, and whether a curved array faces outward (None: wherever that field of view lies).
+
+    The record spans the distances in `reach`. For `focus`, see `faces_outward`.
+    """
+    array, outward = settings.array, None
+    fov = _stated_fov(recording.fov, settings.grid.fov_mm, positions, surface, reach, account)
+    if surface.kind in ("line", "plane"):
+        if fov is None:
+            fov = _flat_fov(positions, surface, reach, flat_direction(surface, array.facing, reach[1], account))
+    elif fov is None or array.facing:
+        facing = array.facing or ("inward" if array.shape or recording.concave else None)
+        outward = faces_outward(positions, surface, facing, focus, account)
+    if fov is None:
+        fov = _convex_fov(positions, surface, reach) if outward else _concave_fov(positions, surface)
+    _check_reached(fov, positions, reach)
+    return fov, outward
+
+
+def _stated_fov(
     own: np.ndarray | None,
     setting_mm: tuple[float, ...] | None,
     positions: np.ndarray,
@@ -26,7 +56,7 @@ def stated_fov(
     reach: tuple[float, float],
     account: Account,
 ) -> np.ndarray | None:
-    """The setting, else the file's field of view if it is believable. The record spans the distances in `reach`."""
+    """The setting, else the file's field of view if it is believable."""
     size = float(np.ptp(positions, axis=0).max())
     useful = size + 2 * reach[1] if surface.kind in ("line", "plane") else max(size, reach[1])
     widest = max(TOO_WIDE * useful, 0.05)
@@ -49,7 +79,7 @@ def stated_fov(
     return fov
 
 
-def flat_fov(positions: np.ndarray, surface: Surface, reach: tuple[float, float], direction: np.ndarray) -> np.ndarray:
+def _flat_fov(positions: np.ndarray, surface: Surface, reach: tuple[float, float], direction: np.ndarray) -> np.ndarray:
     """In front of a line or a plane that looks in that direction."""
     low, high = positions.min(0), positions.max(0)
     flat = high - low < 0.02 * (high - low).max()
@@ -58,14 +88,14 @@ def flat_fov(positions: np.ndarray, surface: Surface, reach: tuple[float, float]
     return _edges(low + front.min(0), high + front.max(0))
 
 
-def convex_fov(positions: np.ndarray, surface: Surface, reach: tuple[float, float]) -> np.ndarray:
+def _convex_fov(positions: np.ndarray, surface: Surface, reach: tuple[float, float]) -> np.ndarray:
     """The box around the fan in front of a convex array."""
     fan = np.vstack([positions + depth * unit(positions - surface.centre) for depth in _depths(positions, reach)])
     flat = (np.abs(surface.basis[2]) > 0.999) & (surface.kind == "curve")
     return _edges(np.where(flat, surface.centre, fan.min(0)), np.where(flat, surface.centre, fan.max(0)))
 
 
-def concave_fov(positions: np.ndarray, surface: Surface) -> np.ndarray:
+def _concave_fov(positions: np.ndarray, surface: Surface) -> np.ndarray:
     """Around the centre of curvature, or else the middle of the array."""
     if surface.kind == "surface":
         low, high = positions.min(0), positions.max(0)
@@ -106,7 +136,7 @@ def make_grid(fov: np.ndarray, spacing: float, planes: int = 1) -> Grid:
     return Grid.from_fov(fov.tolist(), spacing)
 
 
-def check_reached(fov: np.ndarray, positions: np.ndarray, reach: tuple[float, float]) -> None:
+def _check_reached(fov: np.ndarray, positions: np.ndarray, reach: tuple[float, float]) -> None:
     low, high = fov[::2], fov[1::2]
     nearest = np.linalg.norm(positions - positions.clip(low, high), axis=1)
     farthest = np.linalg.norm(np.maximum(np.abs(positions - low), np.abs(positions - high)), axis=1)

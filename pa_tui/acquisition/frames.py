@@ -1,7 +1,7 @@
 """Frames of a stored array, one at a time."""
 
 import hashlib
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from math import prod
 from pathlib import Path
 
@@ -92,10 +92,11 @@ def first_traces(data: Stored, axes: tuple[str, ...]) -> np.ndarray:
 
 
 def digest(source: Path, recording: Recording) -> str:
+    recording = replace(recording, **recording.fingerprinted)
     facts = (recording.data.shape, recording.sampling_rate, recording.delay)
     hashed = hashlib.sha256(repr(facts).encode())
     for name in ("positions", "speed_of_sound", "fov", "wavelengths_nm", "energy", "z"):
-        hashed.update(np.asarray(recording.fingerprinted.get(name, getattr(recording, name)), float).tobytes())
+        hashed.update(np.asarray(getattr(recording, name), float).tobytes())
     with reading(source):
         for slab in recording.data.slabs():
             hashed.update(np.ascontiguousarray(slab).reshape(-1).view(np.uint8).data)

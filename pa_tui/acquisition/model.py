@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from enum import StrEnum
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -48,7 +49,7 @@ class Recording:
     band: tuple[float, float] | None = None
     flags: list[Flag] = field(default_factory=list)
     # Stored results rely on the fingerprint, so it takes these values in place of the fields of the same name.
-    fingerprinted: Mapping[str, np.ndarray | None] = field(default_factory=dict)
+    fingerprinted: Mapping[str, Any] = field(default_factory=dict)
 
 
 @dataclass(frozen=True, eq=False)

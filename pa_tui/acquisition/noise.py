@@ -1,6 +1,7 @@
 """Telling sound from noise and from electrical pick-up, in raw traces."""
 
 from dataclasses import dataclass
+from functools import lru_cache
 from math import ceil
 from typing import Self
 
@@ -13,6 +14,7 @@ SAMPLED = 96  # values of each trace from which its noise is estimated
 # measures if it is white, and about 30 if it fills a quarter of the band. The limits allow for the estimates' error.
 SWING_IN_STEPS, SWING_IN_DEVIATIONS, SWING_IN_COUNTS = 40, 12, 6
 ONSET = 4  # samples within which pick-up reaches every channel
+PICKUP_CHANNELS = 32  # enough to see what nearly all have in common
 SHORTEST_WINDOW = 64
 
 
@@ -25,6 +27,7 @@ class Windows:
     early: int  # pick-up is looked for before this sample, since sound from a ring's centre also reaches all at once
 
     @classmethod
+    @lru_cache(maxsize=1)  # every frame of a scan asks again
     def of(cls, layout: Layout | None, samples: int) -> Self:
         if layout is None:
             return cls((0, samples), (0, samples), samples // 4)
@@ -54,8 +57,9 @@ def noise_levels(traces: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     deviation = 1.48 * _median(np.abs(traces[:, ::stride] - baselines(traces)))
     ceiling = np.minimum(SWING_IN_STEPS * noise, SWING_IN_DEVIATIONS * deviation)
     coarse = np.flatnonzero(ceiling == 0)  # noise of under one count of the digitiser, or none
-    counts = np.abs(np.diff(traces[coarse]))
-    ceiling[coarse] = SWING_IN_COUNTS * counts.min(1, where=counts > 0, initial=np.inf)
+    if len(coarse):
+        counts = np.abs(np.diff(traces[coarse]))
+        ceiling[coarse] = SWING_IN_COUNTS * counts.min(1, where=counts > 0, initial=np.inf)
     return noise, ceiling
 
 
@@ -72,6 +76,7 @@ def pickup_end(traces: np.ndarray, early: int) -> int:
     early = min(early, traces.shape[1] - 2 * ONSET)
     if early <= ONSET:
         return 0
+    traces = traces[:: -(-len(traces) // PICKUP_CHANNELS)]
     ceiling = noise_levels(traces[:, early:] if traces.shape[1] - early >= SHORTEST_WINDOW else traces)[1]
     offsets = np.abs(traces[:, :early] - baselines(traces))
     active = offsets > np.maximum(np.nan_to_num(ceiling, posinf=0) / 2, 0.05 * offsets.max(1))[:, None]

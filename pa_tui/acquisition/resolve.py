@@ -11,20 +11,12 @@ from pa_tui.acquisition.axes import Expected, name_axes
 from pa_tui.acquisition.coordinates import as_positions, read_positions
 from pa_tui.acquisition.corrections import gain_factors, impulse_response, pulse_factors
 from pa_tui.acquisition.detectors import calibrated, choose_positions, kept_elements, mapped_channels
-from pa_tui.acquisition.field import (
-    check_reached,
-    concave_fov,
-    convex_fov,
-    flat_fov,
-    make_grid,
-    stated_fov,
-    usual_spacing,
-)
+from pa_tui.acquisition.field import choose_fov, make_grid, usual_spacing
 from pa_tui.acquisition.frames import FrameReader, digest, first_traces, ordered_shape
 from pa_tui.acquisition.limits import check_plausible, check_size
 from pa_tui.acquisition.model import Acquisition, Origin, Recording
 from pa_tui.acquisition.order import in_mask_order
-from pa_tui.acquisition.side import faces_outward, flat_direction, focus_on_each_side
+from pa_tui.acquisition.side import focus_on_each_side
 from pa_tui.config import Settings
 from pa_tui.config.scan import ArraySettings, InputSettings
 from pa_tui.errors import ScanError
@@ -72,16 +64,7 @@ def resolve(
     def focus() -> tuple[float, float]:
         return focus_on_each_side(traces(), positions, surface, speed / rate, delay * rate)
 
-    fov, outward = stated_fov(recording.fov, settings.grid.fov_mm, positions, surface, reach, account), None
-    if surface.kind in ("line", "plane"):
-        if fov is None:
-            fov = flat_fov(positions, surface, reach, flat_direction(surface, array.facing, reach[1], account))
-    elif fov is None or array.facing:
-        facing = array.facing or ("inward" if array.shape or recording.concave else None)
-        outward = faces_outward(positions, surface, facing, focus, account)
-    if fov is None:
-        fov = convex_fov(positions, surface, reach) if outward else concave_fov(positions, surface)
-    check_reached(fov, positions, reach)
+    fov, outward = choose_fov(recording, settings, positions, surface, reach, focus, account)
     spacing = account.choose("spacing", settings.grid.spacing_mm, None, "mm", 1e-3)
     spacing = spacing or usual_spacing(fov, speed / rate, account.origins["grid"])
     groups, stack_z = _frame_groups(recording, settings.input, frames, fov[5] - fov[4] < 1.5 * spacing, account)

@@ -67,14 +67,11 @@ def read_batches(acquisition: Acquisition) -> Generator[Shots, None, None]:
 
 
 def _batches(acquisition: Acquisition, most: int) -> Iterator[Shots]:
-    """The first starts with frame 0 and is spread over the scan, since methods that learn do so from it."""
     wavelengths = len(acquisition.wavelengths_nm)
-    spread = np.linspace(0, acquisition.frames - 1, max(1, most // wavelengths)).round().astype(int).tolist()
     held: list[Shots] = []
     empty = 0
-    for frame in dict.fromkeys([*spread, *range(acquisition.frames)]):
-        shots = _read(acquisition, frame)
-        empty += shots.checks[frame].empty
+    for shots in _frames(acquisition, max(1, most // wavelengths)):
+        empty += shots.checks[shots.places[0][0]].empty
         if empty == acquisition.frames:
             raise _no_signal(acquisition)
         if held and not np.array_equal(shots.usable, held[0].usable):
@@ -85,6 +82,21 @@ def _batches(acquisition: Acquisition, most: int) -> Iterator[Shots]:
                 yield _join(held)
     if held:
         yield _join(held)
+
+
+def _frames(acquisition: Acquisition, first_batch: int) -> Iterator[Shots]:
+    """Methods learn from the first batch, so its frames are spread over the scan.
+
+    It starts with frame 0, unless most of that frame's channels failed and the middle frame has twice as many.
+    """
+    spread = np.linspace(0, acquisition.frames - 1, first_batch).round().astype(int).tolist()
+    order, middle = list(dict.fromkeys([*spread, *range(acquisition.frames)])), acquisition.frames // 2
+    first = [_read(acquisition, order.pop(0))]  # in a list, so that it is freed once it is taken
+    if middle and first[0].usable.mean() < 0.5 and _read(acquisition, middle).usable.sum() >= 2 * first[0].usable.sum():
+        order = list(dict.fromkeys([middle, *order, 0]))
+    else:
+        yield first.pop()
+    yield from (_read(acquisition, frame) for frame in order)
 
 
 def _read(acquisition: Acquisition, frame: int) -> Shots:

@@ -7,7 +7,7 @@ from pa_tui.geometry import arrays
 from pa_tui.geometry.grid import Grid
 from pa_tui.geometry.layout import Layout
 from pa_tui.pipeline.batches import read_batches
-from tests.support.writers import RATE, SPEED, TRACES, ipasc, understand, waves
+from tests.support.writers import GRID, RATE, SPEED, TRACES, ipasc, understand, waves
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -138,3 +138,12 @@ def test_a_scan_with_no_signal_fails(tmp_path, frames, value):
     scan = understand(ipasc(tmp_path / "a.h5", np.full((48, 200, 1, frames), value)))
     with pytest.raises(ScanError, match=r"a\.h5: no channel holds usable samples"):
         list(read_batches(scan))
+
+
+@pytest.mark.parametrize(("working", "order"), [(48, [0, 3, 1, 2]), (2, [2, 3, 1, 0])])
+def test_methods_do_not_learn_from_a_first_frame_with_few_channels(tmp_path, working, order, monkeypatch):
+    monkeypatch.setattr("pa_tui.pipeline.batches.BATCH_VALUES", 2 * TRACES.size)
+    frames = np.stack([TRACES * (np.arange(48) < working)[:, None], *[TRACES] * 3], -1)[:, :, None]
+    batches = list(read_batches(understand(ipasc(tmp_path / "a.h5", frames), GRID)))
+    assert [frame for shots in batches for frame, _ in shots.places] == order
+    assert batches[0].usable.all()

@@ -32,6 +32,7 @@ SAVED = {
     "title and header": lambda t: f"Ring 2, exported 2024-01-02\nRate,20\n\n{names(t)}{rows(t)}\nEnd\n".encode(),
     "blank lines and comments": lambda t: ("# by hand\n% 1 2 3\n" + rows(t, " ", after="\n")).encode(),
     "row labels": lambda t: ("channel," + names(t) + rows(t, before="ch {},")).encode(),
+    "totals": lambda t: (rows(t, before="ch {},") + rows([t.sum(0)], before="Total,")).encode(),
     "remarks": lambda t: (names(t)[:-1] + ",remark\n" + rows(t, after=",looks fine")).encode(),
     "row numbers": lambda t: rows(t, before="{},").encode(),
     "pandas": lambda t: (rows([range(t.shape[1])], before=",") + rows(t, before="{},")).encode(),
@@ -78,6 +79,14 @@ def test_a_spoilt_cell_is_named_by_its_line(tmp_path, line, column, cell):
     table[line - 1, column] = cell
     (tmp_path / "a.csv").write_text(rows(table))
     with pytest.raises(ScanError, match=f"line {line}:"):
+        understand(tmp_path / "a.csv", BARE)
+
+
+def test_a_spoilt_cell_is_named_and_not_its_rows_label(tmp_path):
+    table = SIGNALS.astype(str)
+    table[4, 7] = "oops"
+    (tmp_path / "a.csv").write_text(rows(table, before="E{},"))
+    with pytest.raises(ScanError, match='line 5: "oops"'):
         understand(tmp_path / "a.csv", BARE)
 
 

@@ -4,6 +4,7 @@ import csv
 import json
 import re
 from collections import Counter
+from itertools import takewhile
 from pathlib import Path
 from typing import NamedTuple
 
@@ -14,6 +15,7 @@ from pa_tui.errors import IncompleteScanError, ScanError
 
 WORDS = re.compile(r"^\s*[^\W\d]")
 THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}(,\d{3})+")
+SUMMARY = re.compile(r"\W*(grand )?(totals?|summe?|gesamt|mean|average|avg|min|max|std)\W*", re.IGNORECASE)
 CONTROL = re.compile(r"[\x00-\x08\x0e-\x1f]")
 QUANTITY = re.compile(r"\s*([-+]?(?:\d+[.,]?\d*|[.,]\d+)(?:[eE][-+]?\d+)?)\s*[^\d\s.,:/_-]{1,3}\s*")  # such as 1.5 mV
 PLAIN = str.maketrans({"\u2212": "-", "\u00a0": " ", "\ufeff": None, "\x1a": None})
@@ -67,6 +69,11 @@ def parse_table(text: str) -> Table:
     labels = [(header or [""])[0], *(_cells(row.text, separator)[0] for row in body)] if labelled else []
     _check_labels(labels[1:], body)
     return Table(np.array([row.values for row in body]), header[labelled:], labels)
+
+
+def summary_rows(labels: list[str]) -> int:
+    """How many of the last rows are a spreadsheet's totals or averages."""
+    return len(list(takewhile(SUMMARY.fullmatch, reversed(labels[2:]))))
 
 
 def _no_numbers(rows: list[Row], separator: str | None) -> ScanError:
@@ -136,7 +143,8 @@ def _check_not_data(row: Row, cells: list[str], width: int, body: list[Row]) -> 
     if above and words and (len(cells) != width or 2 * len(words) > width or is_ruler(row.values, 3)):
         return
     if words and not (below and len(cells) < width and _numbers(cells[:-1]) is not None):
-        cause = f'"{words[0][:20]}" is not a plain number' if words[0] else "a cell is empty"
+        word = words[-1] if body[0].labelled else words[0]
+        cause = f'"{word[:20]}" is not a plain number' if word else "a cell is empty"
         raise ScanError(f"line {row.line}: {cause}. Correct it, or start the line with #.")
     cause = f"line {row.line} has {len(cells)} values where the others have {width}"
     if below:

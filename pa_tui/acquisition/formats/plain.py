@@ -8,7 +8,7 @@ import numpy as np
 
 from pa_tui.acquisition.containers import choose_variable, variables
 from pa_tui.acquisition.containers.stored import Stored, raw_array
-from pa_tui.acquisition.containers.table import is_ruler, parse_table, read_text
+from pa_tui.acquisition.containers.table import is_ruler, parse_table, read_text, summary_rows
 from pa_tui.acquisition.discovery import TEXT_SUFFIXES
 from pa_tui.acquisition.limits import PLAUSIBLE
 from pa_tui.acquisition.model import Recording
@@ -47,7 +47,7 @@ def read_headerless(path: Path, settings: Settings) -> Recording:
 
 
 def _read_text(path: Path) -> Recording:
-    (table, header, _), flags = parse_table(read_text(path)), []
+    (table, header, labels), flags = parse_table(read_text(path)), []
     if table.shape[1] > 1 and is_ruler(table[1:, 0]):
         table, header = table[:, 1:], header[1:]
         flags.append(Flag("table_labels", "the first column rises evenly, so it is taken for labels"))
@@ -64,7 +64,10 @@ def _read_text(path: Path) -> Recording:
         if (np.diff(order) < 0).any():
             table = table[:, order]
             flags.append(Flag("table_order", "the columns were put in the order of their numbered names"))
-    return Recording("text", Stored.in_memory(table), flags=flags)
+    if totals := summary_rows(labels):
+        flags.append(Flag("table_totals", "the totals or averages at the table's end are left out"))
+    traces = Stored.in_memory(table[: len(table) - totals])
+    return Recording("text", traces, flags=flags, fingerprinted={"data": Stored.in_memory(table)})
 
 
 def _read_binary(path: Path, settings: Settings) -> Recording:
