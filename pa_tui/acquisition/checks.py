@@ -1,4 +1,4 @@
-"""Signal checks that answer "should I rescan?"."""
+"""Checks of raw traces for dead, clipped and noisy channels, and for empty or unfinished frames."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -20,7 +20,7 @@ BLANK_SAMPLES = 16  # zeros at the end of a trace that are no longer chance
 
 @dataclass(frozen=True, eq=False)
 class FrameCheck:
-    """Masks over the detectors. A fault at any wavelength counts."""
+    """The faults of one frame. The arrays are masks over the detectors, and a fault at any wavelength counts."""
 
     dead: np.ndarray
     clipped: np.ndarray

@@ -24,7 +24,7 @@ SYSTEM_FOLDERS = {"__macosx", "$recycle.bin", "system volume information", "@ead
 
 
 def is_temporary(name: str) -> bool:
-    """Hidden names, and those that copying tools use until they rename the finished file."""
+    """Whether a name is hidden, or is one that copying tools use until they rename the finished file."""
     return bool(TEMPORARY.search(name))
 
 
@@ -65,7 +65,7 @@ class Stamp(NamedTuple):
 
     @property
     def size_and_date(self) -> str:
-        """The part that survives a rename and a chmod."""
+        """The part of the stamp that a rename or a chmod leaves unchanged."""
         return "{}_{}_{}".format(*self[:3])
 
     def is_rewritten(self, before: Self) -> bool:
@@ -73,7 +73,7 @@ class Stamp(NamedTuple):
 
 
 def is_scan(path: Path, settings: Settings) -> bool:
-    """A data file, or a folder that is one scan."""
+    """Whether the path is a data file, or a folder that is one scan."""
     if passed_over(path, settings):
         return False
     return _is_scan_folder(path, _entries(path), settings) if path.is_dir() else True
@@ -91,7 +91,7 @@ def passed_over(path: Path, settings: Settings) -> str | None:
 
 
 def scan_path(path: Path, settings: Settings) -> Path:
-    """A file of an iThera scan stands for its folder."""
+    """The scan that a path belongs to: the folder for a file of an iThera scan, and otherwise the path itself."""
     in_ithera = path.suffix.lower() in (".msot", ".bin") and is_ithera(path.parent, settings)
     return path.absolute().parent if in_ithera else path
 
@@ -139,7 +139,7 @@ def is_second_name(link: Path, root: Path) -> bool:
 
 
 def is_ithera(folder: Path, settings: Settings, entries: list[os.DirEntry[str]] | None = None) -> bool:
-    """True as soon as it can be told, so that a .bin that arrives before its .msot is not taken for a scan."""
+    """Whether a folder is an iThera scan, even one whose .bin has arrived and whose .msot has not."""
     suffixes = {entry.name[entry.name.rfind(".") :].lower() for entry in entries or _entries(folder)}
     if {".msot", ".bin"} <= suffixes:
         return True
@@ -211,7 +211,7 @@ def _coordinate_files(settings: Settings) -> set[Path]:
 
 
 def _entries(folder: Path) -> list[os.DirEntry[str]]:
-    """Empty for a folder that is unreadable or has just gone."""
+    """A folder's entries in natural order; none if it is unreadable or has just gone."""
     try:
         with os.scandir(folder) as listing:
             entries = [entry for entry in listing if not is_temporary(entry.name)]

@@ -110,7 +110,7 @@ def _concave_fov(positions: np.ndarray, surface: Surface) -> np.ndarray:
 
 
 def _depths(positions: np.ndarray, reach: tuple[float, float]) -> tuple[float, float]:
-    """As deep as the array is wide, and 20 mm at least, as far as the record reaches."""
+    """The range of depths to image: the array's width and at least 20 mm, but no more than the record reaches."""
     near = max(reach[0], 0)
     return near, min(reach[1], near + max(float(np.ptp(positions, axis=0).max()), 0.02))
 
@@ -120,7 +120,7 @@ def _edges(low: np.ndarray, high: np.ndarray) -> np.ndarray:
 
 
 def usual_spacing(fov: np.ndarray, sample_length: float, fov_origin: Origin) -> float:
-    """0.1 mm; finer for a fast digitiser, and coarser until the grid is affordable."""
+    """The default voxel size: 0.1 mm, finer for a fast digitiser, and coarser where the grid would be large."""
     finest = max((step for step in SPACINGS if step <= min(USUAL_SPACING * 1.001, 6 * sample_length)), default=0)
     volume_budget = DERIVED_VOLUME_BUDGET if fov_origin == Origin.ASSUMED else VOLUME_BUDGET
     budget = volume_budget if (fov[1::2] > fov[::2]).all() else PLANE_BUDGET

@@ -17,12 +17,12 @@ INTERLEAVED_BYTES = (32 * 2**20, 512 * 2**20)
 
 @dataclass(eq=False)
 class FrameReader:
-    """Reads neighbouring frames together, so that opening the file is not paid for each of them."""
+    """Reads one frame at a time. It keeps a block of neighbouring frames, so that the file is opened less often."""
 
     source: Path
     data: Stored
     axes: tuple[str, ...]
-    groups: np.ndarray  # (frames, averaged): the file's frames behind each of ours
+    groups: np.ndarray  # (frames, averaged): the file's frames that are averaged into each frame
     channels: np.ndarray
     pulse_factors: np.ndarray  # (the file's frames, wavelengths)
     channel_factors: np.ndarray  # one for each of `channels`
@@ -55,7 +55,7 @@ class FrameReader:
         return np.multiply(traces, factors[..., None], dtype=np.float32, order="C")
 
     def _block_frames(self, axis: int) -> int:
-        """Where frames are interleaved, as in IPASC, each block costs a pass over the file, so blocks are larger."""
+        """How many frames to read at once: more where they are interleaved, as in IPASC, and a read scans the file."""
         interleaved = prod(self.data.shape[:axis]) > 1
         budget = int(np.clip(self.data.nbytes // 32, *INTERLEAVED_BYTES)) if interleaved else BLOCK_BYTES
         return self.data.stride(axis, budget)

@@ -23,7 +23,7 @@ class Origin(StrEnum):
 
 @dataclass(frozen=True, eq=False)
 class Recording:
-    """A file's own account of a scan, in SI units. None: the file does not say."""
+    """What a file says about its scan, in SI units. A field is None if the file does not say."""
 
     format: str
     data: Stored
@@ -54,7 +54,7 @@ class Recording:
 
 @dataclass(frozen=True, eq=False)
 class Acquisition:
-    """Every setting is already applied, and every value is in SI units."""
+    """A scan that is ready to reconstruct: every setting is applied, and every value is in SI units."""
 
     source: Path
     format: str

@@ -1,4 +1,4 @@
-"""From what the file says and what the settings say, to an `Acquisition`."""
+"""Combining a file's metadata with the settings into an `Acquisition`."""
 
 from functools import partial
 from math import radians
@@ -116,7 +116,7 @@ def resolve(
 def _axes(
     recording: Recording, settings: Settings, listed: np.ndarray | None, sound: tuple[float, float], account: Account
 ) -> tuple[str, ...]:
-    """`sound` is how far it travels in one sample, and before the first."""
+    """Name the data's axes. `sound` is how far sound travels in one sample, and before the first sample."""
     array, known = settings.array, recording.positions if listed is None else listed
     curved = array.shape in ("ring", "arc", "sphere", "bowl")
     expected = Expected(
@@ -147,7 +147,7 @@ def _columns(recording: Recording, axes: tuple[str, ...], array: ArraySettings) 
 
 
 def _require_basics(recording: Recording, settings: Settings, listed: bool) -> None:
-    """Name everything that is missing at once, so that one edit is enough."""
+    """Refuse a scan with no sampling rate or geometry, naming all that is missing so that one edit is enough."""
     missing = {}
     if recording.sampling_rate is None and settings.signal.sampling_rate_mhz is None:
         missing["sampling rate"] = "signal.sampling_rate_mhz"
@@ -192,7 +192,7 @@ def _band(recording: Recording, settings: Settings, rate: float, account: Accoun
 def _frame_groups(
     recording: Recording, given: InputSettings, frames: int, plane: bool, account: Account
 ) -> tuple[np.ndarray, np.ndarray | None]:
-    """The file's frames behind each of ours, and their z if they are the planes of one volume."""
+    """Which of the file's frames are averaged into each frame, and their z if they stack into one volume."""
     size = min(given.average_frames, frames)
     groups = np.arange(frames - frames % size).reshape(-1, size)
     if size < given.average_frames:

@@ -66,7 +66,7 @@ def supplied_settings(recording: Recording) -> dict[str, Any]:
 
 
 def plot_array(scan: Acquisition) -> list[str]:
-    """The detectors and the grid, to scale, from each side that shows something new."""
+    """Draw the detectors and the grid to scale, as text: one view if they are flat, and otherwise two."""
     positions, edges = scan.layout.positions, np.reshape(_fov_mm(scan.layout.grid), (3, 2)).T * 1e-3
     extents = np.ptp(np.vstack([positions, edges]), axis=0)
     wide = [axis for axis in range(3) if extents[axis] > 0.02 * extents.max()]

@@ -54,7 +54,7 @@ def known_key(typed: str, *extra: str) -> str:
 
 
 def tidy_value(key: str, value: Any, folder: Path) -> Any:
-    """Paths made absolute against `folder`, choices in lower case, and names that look like numbers as text."""
+    """Normalise a typed value: make paths absolute, choices lower case, and names that look like numbers text."""
     annotation = fields()[key].annotation
     kinds = (annotation, *get_args(annotation))
     if isinstance(value, str) and ("\ufffd" in value or "\0" in value):

@@ -28,7 +28,7 @@ PROFILES = """\
 def render_config(
     chosen: Mapping[str, Any] | None = None, remarks: Mapping[str, tuple[Any, str]] | None = None, preface: str = ""
 ) -> str:
-    """Only `chosen` settings take effect. `remarks` gives others a value to show (None: the usual) and a note."""
+    """The file's text. Settings not in `chosen` are commented out, with any value and note from `remarks`."""
     chosen, remarks = {"method": fields()["method"].default, **(chosen or {})}, remarks or {}
     blocks = [INTRODUCTION + _comment(preface)]
     tables = list(dict.fromkeys(map(_table, fields())))

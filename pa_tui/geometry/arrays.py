@@ -6,7 +6,7 @@ GOLDEN_ANGLE = np.pi * (3 - np.sqrt(5))
 
 
 def ring(count: int, radius: float) -> np.ndarray:
-    """In the x-y plane, starting on +x and turning towards +y."""
+    """A ring in the x-y plane, starting on +x and turning towards +y."""
     return arc(count, radius, 0, 2 * np.pi / count)
 
 
@@ -27,17 +27,17 @@ def _fibonacci_cap(count: int, radius: float, rim: float) -> np.ndarray:
 
 
 def arc(count: int, radius: float, start: float, step: float) -> np.ndarray:
-    """In the x-y plane. Angles are in radians, from +x towards +y."""
+    """An arc in the x-y plane. Angles are in radians, from +x towards +y."""
     angle = start + step * np.arange(count)
     return radius * np.c_[np.cos(angle), np.sin(angle), np.zeros(count)]
 
 
 def linear(count: int, pitch: float) -> np.ndarray:
-    """Along x, centred on the origin."""
+    """A line along x, centred on the origin."""
     return planar(count, 1, pitch, pitch)
 
 
 def planar(columns: int, rows: int, pitch: float, step: float) -> np.ndarray:
-    """Centred in the plane z = 0, row by row: x varies fastest."""
+    """A matrix centred in the plane z = 0, row by row: x varies fastest."""
     row, column = np.divmod(np.arange(rows * columns), columns)
     return np.c_[(column - (columns - 1) / 2) * pitch, (row - (rows - 1) / 2) * step, np.zeros(len(row))]

@@ -8,7 +8,7 @@ import numpy as np
 from pa_tui.geometry.layout import unit
 
 FLAT = 0.01  # a spread below this share of the next larger one counts as none
-HOLE = 4  # a gap this many times the pitch around it is an opening, which no element stands for
+HOLE = 4  # a gap this many times the pitch around it is an opening, and adds to no element's area
 NEIGHBOURS = 24
 FEWEST_FOR_A_SIDE = 8  # any few points lie on some circle or sphere
 
@@ -47,7 +47,7 @@ def _single_file(places: np.ndarray, scatter: float) -> bool:
 
 
 def depth_direction(surface: Surface) -> np.ndarray:
-    """Where a line or a plane looks, with nothing else to go by: along +z if it can, else +y, else +x."""
+    """The default direction in which a line or a plane faces: +z if it can, else +y, else +x."""
     options = [across(surface, axis) for axis in np.eye(3)[::-1]]
     return unit(next(option for option in options if np.linalg.norm(option) > 0.5))
 
@@ -96,7 +96,7 @@ def weighted_normals(
 
 
 def _facing_from_line(line: Surface, targets: np.ndarray) -> np.ndarray:
-    """Towards the targets. If they lie evenly about the line, a direction in which they extend."""
+    """The direction from a line to the targets; if they lie evenly about it, one in which they extend."""
     offsets = across(line, targets - line.centre)
     if np.linalg.norm(offsets.mean(0)) > 1e-9:
         return offsets.mean(0)
@@ -129,13 +129,13 @@ def _on_one_side(
 
 
 def _spot_keys(positions: np.ndarray) -> np.ndarray:
-    """Equal for detectors in the same place, to a millionth of the array's size."""
+    """An integer for each detector, equal for those within a millionth of the array's size of one another."""
     cells = np.rint((positions - positions.mean(0)) * (2**19 / (np.ptp(positions) or 1))).astype(np.int64) + 2**20
     return cells[:, 0] << 42 | cells[:, 1] << 21 | cells[:, 2]
 
 
 def _along_curve(points: np.ndarray, places: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Tangents, and the length that each point stands for: half way to each neighbour."""
+    """The curve's tangent at each point, and each point's share of its length: half way to each neighbour."""
     order = np.argsort(places)
     chords = np.roll(points[order], -1, 0) - points[order]
     gaps = np.linalg.norm(chords, axis=1)

@@ -119,7 +119,7 @@ def _no_signal(acquisition: Acquisition) -> ScanError:
 
 
 def _join(held: list[Shots]) -> Shots:
-    """Empty the list into one batch."""
+    """Join the shots into one batch, and empty the list to free them."""
     raw = held[0].raw if len(held) == 1 else np.concatenate([shots.raw for shots in held])
     checks = {frame: check for shots in held for frame, check in shots.checks.items()}
     joined = Shots([shots.places[0] for shots in held], raw, held[0].usable, checks)

@@ -55,7 +55,7 @@ def vessels(size: int, cell: float, rng: np.random.Generator, flat: bool = False
 def _fill_tubes(
     nodes: list[tuple[np.ndarray, float, float]], free: np.ndarray, cell: float, rng: np.random.Generator
 ) -> Phantom:
-    """The cells within each node's radius, once each, shifted off the image's own lattice."""
+    """Put one absorber in each cell within a node's radius, all shifted so that they miss the voxel centres."""
     at, radius, amplitude = (np.array(column) for column in zip(*nodes, strict=True))
     span = np.arange(-int(radius.max()) - 1, int(radius.max()) + 2)
     ball = np.stack(np.meshgrid(*(span if axis else [0] for axis in free)), -1).reshape(-1, 3)

@@ -73,7 +73,7 @@ def make_phantom(scene: Scene) -> Phantom:
 
 
 def write_scan(path: Path, scene: Scene) -> None:
-    """Frames repeat the object, each with noise of its own."""
+    """Write the scene as an IPASC file. Every frame shows the same object, with noise of its own."""
     positions = scene.positions
     clean = pressure(make_phantom(scene), positions, SAMPLING_RATE, scene.samples, scene.speed_of_sound)
     rng = np.random.default_rng([scene.seed, 1])
@@ -123,7 +123,7 @@ def write_ipasc(
 
 
 def _write_detectors(parent: h5py.Group, positions: np.ndarray, facing: np.ndarray) -> None:
-    """Through h5py's low-level calls, since thousands of tiny datasets would otherwise cost more than the physics."""
+    """Write a group for each detector. h5py's high-level calls would take longer than the simulation itself."""
     triple = h5py.h5s.create_simple((3,))
     for index, vectors in enumerate(np.stack([positions, facing], axis=1).astype(float)):
         group = h5py.h5g.create(parent.id, b"%010d" % index)

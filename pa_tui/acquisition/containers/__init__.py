@@ -1,4 +1,4 @@
-"""Files that hold named arrays and say nothing of their meaning: MAT, HDF5, NumPy and NIfTI."""
+"""General-purpose files of arrays, with no scan metadata: MAT, HDF5, NumPy and NIfTI."""
 
 import zipfile
 from collections.abc import Collection, Iterator, Mapping
@@ -74,7 +74,7 @@ def variables(path: Path, kind: str) -> dict[str, Stored]:
 
 
 def choose_variable(found: Mapping[str, Stored], likely: Collection[str], name: str | None, setting: str) -> str:
-    """The variable that the setting names, else the only likely one."""
+    """Choose the variable that the setting names, or else the only one of a likely shape."""
 
     def listing(names: Collection[str]) -> str:
         sizes = [f"{name} ({' x '.join(map(str, found[name].listed_shape))})" for name in list(names)[:8]]

@@ -1,4 +1,4 @@
-"""Reading HDF5 without a lock on the file, and without leaving it."""
+"""Reading HDF5 without locking the file, and without following links to other files."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -23,7 +23,7 @@ def open_hdf5(path: Path) -> Iterator[h5py.File]:
 
 
 def member(group: h5py.Group, *names: str) -> h5py.Group | h5py.Dataset | None:
-    """The first of these paths that exists."""
+    """The group or dataset at the first of these paths that exists. Links to other files are refused."""
     for name in names:
         found = group.file if name.startswith("/") else group
         for part in name.strip("/").split("/"):
@@ -31,16 +31,16 @@ def member(group: h5py.Group, *names: str) -> h5py.Group | h5py.Dataset | None:
             if link is None:
                 break
             if isinstance(link, h5py.ExternalLink):
-                raise outside(name)
+                raise _external_error(name)
             found = member(found, link.path) if isinstance(link, h5py.SoftLink) else found[part]
         else:
             if isinstance(found, h5py.Dataset) and (found.is_virtual or found.external):
-                raise outside(name)
+                raise _external_error(name)
             return found
     return None
 
 
-def outside(name: str) -> ScanError:
+def _external_error(name: str) -> ScanError:
     return ScanError(f"{name} is a link or external storage outside the file, which is refused. Save a full copy.")
 
 
@@ -59,7 +59,7 @@ def numbers(group: h5py.Group, *names: str) -> np.ndarray | None:
 
 
 def speed_map(group: h5py.Group, *names: str) -> np.ndarray | None:
-    """One speed of sound, or an even sample of a map of them, which may be as large as a simulation's grid."""
+    """Read a speed of sound, or a map of speeds. A large map is thinned to 64 values along each axis."""
     dataset = member(group, *names)
     if dataset is None or not is_numeric(dataset):
         return None
@@ -72,14 +72,14 @@ def number(group: h5py.Group, *names: str) -> float | None:
 
 
 def attribute(node: h5py.Group | h5py.Dataset, name: str) -> np.generic | None:
-    """A number, or fixed-length text. Variable-length values lie in a heap, and HDF5 hangs if that is damaged."""
+    """Read a numeric or fixed-length attribute. Variable-length ones are skipped: HDF5 hangs on a damaged heap."""
     if name not in node.attrs or node.attrs.get_id(name).dtype.kind not in "iufS":
         return None
     return next(iter(np.ravel(node.attrs[name])), None)
 
 
 def text_length(path: Path, group: h5py.Group, name: str) -> int | None:
-    """The bytes in a string. A variable-length one states them itself, so its heap is not read (see `attribute`)."""
+    """The length of a string dataset in bytes, found without reading its heap (see `attribute`)."""
     dataset = member(group, name)
     if not isinstance(dataset, h5py.Dataset) or dataset.size != 1 or not h5py.check_string_dtype(dataset.dtype):
         return None

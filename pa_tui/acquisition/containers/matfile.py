@@ -37,7 +37,7 @@ def is_mat4(head: bytes) -> bool:
 
 
 def mat4_variables(path: Path) -> dict[str, Stored]:
-    """Each variable is a header of five integers, a name, and its values."""
+    """The arrays of a v4 file, in which each variable is a header of five integers, a name, and its values."""
     size, position, found = path.stat().st_size, 0, {}
     with path.open("rb") as file:
         while position < size:
@@ -55,7 +55,7 @@ def mat4_variables(path: Path) -> dict[str, Stored]:
 
 
 def _mat4_header(data: bytes) -> tuple[np.dtype, int, int, int, int, int] | None:
-    """The first integer's decimal digits are the byte order, zero, the type of number and the form of matrix."""
+    """Parse a v4 header, whose first integer has a digit each for byte order, zero, number type and matrix form."""
     for machine, order in enumerate("<>" if len(data) >= 20 else ""):
         code, rows, columns, imaginary, length = struct.unpack_from(f"{order}5I", data)
         kind, form = divmod(code - 1000 * machine, 10)
@@ -65,7 +65,7 @@ def _mat4_header(data: bytes) -> tuple[np.dtype, int, int, int, int, int] | None
 
 
 def mat_variables(path: Path) -> dict[str, Stored]:
-    """By name, with `struct.field` and `cell{1}` for what is nested."""
+    """The arrays of a v5 to v7 file by name. Nested ones are named `struct.field` and `cell{1}`."""
     size = path.stat().st_size
     found: dict[str, Stored] = {}
     check_length(size, 136)
@@ -94,7 +94,7 @@ def _element(file: IO[bytes], position: int, order: str) -> Element:
 
 
 def _arrays(head: Opener, whole: Opener, position: int, order: str, name: str = "") -> Iterator[tuple[str, Stored]]:
-    """`head` reaches the description of the matrix at that position, and `whole` its content."""
+    """The numeric arrays in the variable at that position. `head` opens its first bytes, and `whole` all of it."""
     with head() as file:
         matrix = _element(file, position, order)
         if matrix.kind != MATRIX:

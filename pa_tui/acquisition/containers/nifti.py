@@ -19,7 +19,7 @@ def is_nifti(head: bytes) -> bool:
 
 
 def nifti_array(path: Path) -> Stored:
-    """Its first axis varies fastest, as in MATLAB. The file's slope and intercept are applied."""
+    """The file's array, with its slope and intercept applied. Its first axis varies fastest, as in MATLAB."""
     import nibabel
 
     with path.open("rb") as file:

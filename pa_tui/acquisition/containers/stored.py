@@ -38,7 +38,7 @@ class Stored:
     shape: tuple[int, ...]
     dtype: np.dtype
     read: Callable[[int, int, int], np.ndarray]  # (axis, start, stop); opens and closes the file
-    column_major: bool = False  # its users list the axes in reverse, as in MATLAB
+    column_major: bool = False  # its axes are listed fastest first, as in MATLAB
     chunks: tuple[int, ...] | None = None  # the shape of the pieces that are unpacked whole
 
     @classmethod
@@ -54,7 +54,7 @@ class Stored:
         return prod(self.shape) * self.dtype.itemsize
 
     def whole(self) -> np.ndarray:
-        """All of it, with the axes as its users list them."""
+        """Read the whole array, with its axes in the order of `listed_shape`."""
         check_limit("bytes to read at once", self.nbytes)
         values = self.read(0, 0, self.shape[0])
         return values.T if self.column_major else values
@@ -66,7 +66,7 @@ class Stored:
         return grain * max(1, budget // each // grain)
 
     def slabs(self) -> Iterator[np.ndarray]:
-        """All of it in storage order, a piece at a time."""
+        """Read the whole array in storage order, a piece at a time."""
         axis = next((axis for axis, length in enumerate(self.shape) if length > 1), 0)
         length = self.shape[axis]
         step = self.stride(axis, SLAB_BYTES)
@@ -118,7 +118,7 @@ def streamed_array(
 
 
 def unpacked(pieces: Callable[[], Iterable[bytes]]) -> Opener:
-    """A compressed stream cannot seek, so on first use it is unpacked: in memory, or if large in a nameless file."""
+    """Make a compressed stream seekable: on first use it is unpacked, into memory or, if large, a temporary file."""
 
     @cache
     def spool() -> IO[bytes]:
@@ -132,7 +132,7 @@ def unpacked(pieces: Callable[[], Iterable[bytes]]) -> Opener:
 
 
 def joined(parts: Sequence[Stored], joint: int) -> Stored:
-    """Arrays of one shape, end to end along an axis."""
+    """Concatenate stored arrays of one shape along the axis `joint`, without reading them."""
     first = parts[0]
     length, dtype = first.shape[joint], np.result_type(*{part.dtype for part in parts})
     shape = (*first.shape[:joint], length * len(parts), *first.shape[joint + 1 :])

@@ -47,7 +47,7 @@ def read_text(path: Path) -> str:
 
 
 def parse_table(text: str) -> Table:
-    """Titles, comments and remarks are passed over."""
+    """Find the table of numbers in a text, skipping titles, comments and remarks."""
     lines = [(number, line) for number, line in enumerate(text.splitlines(), 1) if line.strip(' \t,;|"')]
     separator = _separator([line for _, line in lines])
     rows = [_parse(number, line, separator) for number, line in lines]
@@ -77,7 +77,7 @@ def summary_rows(labels: list[str]) -> int:
 
 
 def _no_numbers(rows: list[Row], separator: str | None) -> ScanError:
-    """Name a cell of the last row, since the first is often a header."""
+    """The error for a text with no row of numbers. It quotes the last row, since the first is often a header."""
     cells = _cells(rows[-1].text, separator) if len(rows) > 1 else []
     word = next((cell.strip() for cell in [*cells[1:], *cells[:1]] if _numbers([cell]) is None), None)
     cause = (
@@ -135,12 +135,12 @@ def _is_comment(line: str) -> bool:
 
 
 def _check_not_data(row: Row, cells: list[str], width: int, body: list[Row]) -> None:
-    """A row that is passed over must be a title, a header or a note, and not a spoilt row of the table."""
+    """Refuse a skipped row that looks like a damaged row of the table, and not like a title, header or note."""
     words = [cell.strip() for cell in cells if _numbers([cell]) is None]
     above, below = row.line < body[0].line, row.line > body[-1].line
     if _is_comment(row.text) or (len(words) == len(cells) and (above or below)):
         return
-    if above and words and (len(cells) != width or 2 * len(words) > width or is_ruler(row.values, 3)):
+    if above and words and (len(cells) != width or 2 * len(words) > width or rises_evenly(row.values, 3)):
         return
     if words and not (below and len(cells) < width and _numbers(cells[:-1]) is not None):
         word = words[-1] if body[0].labelled else words[0]
@@ -157,7 +157,7 @@ def _check_labels(labels: list[str], body: list[Row]) -> None:
     quantities = [QUANTITY.fullmatch(label) for label in labels]
     if len(labels) > 1 and all(quantities):
         values = np.array([float(match[1].replace(",", ".")) for match in quantities if match])
-        if not (is_ruler(values, 2) or is_ruler(-values, 2)):
+        if not (rises_evenly(values, 2) or rises_evenly(-values, 2)):
             raise ScanError(
                 f'line {body[0].line}: the first column holds numbers with text, such as "{labels[0].strip()[:20]}". '
                 "Remove the text, or the column."
@@ -179,8 +179,8 @@ def _check_commas(body: list[Row], separator: str | None) -> None:
         raise ScanError(f'line {line}: "{example}" could be a decimal or thousands. Save it with plain numbers.')
 
 
-def is_ruler(values: np.ndarray | None, shortest: int = 5) -> bool:
-    """Values that rise in even steps, as row numbers, angles and times do, and signals do not."""
+def rises_evenly(values: np.ndarray | None, shortest: int = 5) -> bool:
+    """Whether the values rise in even steps, as row numbers, angles and times do and signals do not."""
     if values is None or len(values) < shortest or not np.isfinite(values).all():
         return False
     steps = np.diff(values)

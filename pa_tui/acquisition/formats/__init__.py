@@ -16,7 +16,7 @@ from pa_tui.flags import Flag
 
 
 def read_header(path: Path, settings: Settings) -> Recording:
-    """XML and HDF5 readers are imported on need, to keep commands quick to start."""
+    """Describe a scan with the reader for its format. Readers are imported when needed, for a quick start."""
     if path.is_dir():
         if not is_ithera(path, settings):
             return _read_position_folder(path, settings)
@@ -42,7 +42,7 @@ def read_header(path: Path, settings: Settings) -> Recording:
 
 
 def _read_position_folder(folder: Path, settings: Settings) -> Recording:
-    """One file per scan position, joined along the detector axis."""
+    """Read a folder with one file for each scan position, joining the files along the detector axis."""
     files = position_files(folder, settings)
     if not settings.input.folder_as_scan or not files:
         raise ScanError("it is a folder, not one scan. If each file in it is a position, set input.folder_as_scan.")

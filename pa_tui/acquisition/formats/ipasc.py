@@ -68,7 +68,7 @@ def read(path: Path, file: h5py.File) -> Recording:
 
 
 def _axes(shape: tuple[int, ...], positions: np.ndarray | None, declared: float | None) -> tuple[str, ...] | None:
-    """The standard order, or its reverse where only that fits the detectors: MATLAB's writer does not permute."""
+    """The standard axis order, or the reverse that MATLAB's writer gives, whichever fits the detectors."""
     standard = AXES[: len(shape)]
     if positions is None or len(positions) == shape[0]:
         return standard
@@ -85,7 +85,7 @@ def _axes(shape: tuple[int, ...], positions: np.ndarray | None, declared: float 
 
 
 def _by_pulse(values: np.ndarray | None, frames: int, wavelengths: int) -> np.ndarray | None:
-    """Writers give a value per wavelength, per frame or per pulse. A square table is (frames, wavelengths)."""
+    """Arrange values per wavelength, frame or pulse as (frames, wavelengths). A square table is taken as it is."""
     if values is None or frames * wavelengths > hdf5.MAX_METADATA_VALUES:
         return None
     return (
@@ -94,7 +94,7 @@ def _by_pulse(values: np.ndarray | None, frames: int, wavelengths: int) -> np.nd
 
 
 def _positions(file: h5py.File) -> np.ndarray | None:
-    """Orientations are not read: writers store vectors, reversed vectors or angles under the one name."""
+    """The detectors' positions. Orientations are not read: writers store vectors, reversed vectors or angles."""
     group = hdf5.member(file, "meta_data_device/detectors")
     if not isinstance(group, h5py.Group) or not len(group):
         return None

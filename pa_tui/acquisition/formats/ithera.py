@@ -87,7 +87,7 @@ def _only_file(folder: Path, suffix: str, stem: str) -> Path:
 
 
 def _impulse_response(folder: Path, stem: str, root: Element) -> np.ndarray | None:
-    """From the .irf file, or from the XML, where some versions embed it and others only say "true"."""
+    """Read the .irf file, or else the XML, in which some versions embed the response and others write "true"."""
     if files := _files(folder, ".irf", stem):
         response = np.fromfile(files[0], "<f8", LIMITS["samples"])
         if response.size < _numbers(root, "MEASUREMENT-DESC/RECORDED-LENGTH")[0]:
@@ -102,7 +102,7 @@ def _impulse_response(folder: Path, stem: str, root: Element) -> np.ndarray | No
 
 
 def _speed_of_sound(root: Element, temperature: float) -> float | None:
-    """The scanner stores two offsets from the speed in its water bath."""
+    """The speed in water at that temperature, plus the two offsets that the scanner stores."""
     base, trim = _number(root, "HARDWARE-DESC/SPEED-OF-SOUND-BASE"), _number(root, "ScanNode/TrimSpeedOfSound")
     return round(float(WATER(temperature)) + (base or 0) + (trim or 0), 1) if 0 < temperature < 95 else None
 

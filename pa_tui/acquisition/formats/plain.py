@@ -8,7 +8,7 @@ import numpy as np
 
 from pa_tui.acquisition.containers import choose_variable, variables
 from pa_tui.acquisition.containers.stored import Stored, raw_array
-from pa_tui.acquisition.containers.table import is_ruler, parse_table, read_text, summary_rows
+from pa_tui.acquisition.containers.table import parse_table, read_text, rises_evenly, summary_rows
 from pa_tui.acquisition.discovery import TEXT_SUFFIXES
 from pa_tui.acquisition.limits import PLAUSIBLE
 from pa_tui.acquisition.model import Recording
@@ -33,13 +33,13 @@ def read_variable(path: Path, kind: str, name: str | None) -> Recording:
 
 
 def _sampling_rate(found: dict[str, Stored]) -> float | None:
-    """A lone number named `fs`, if it can only be in Hz."""
+    """The value of a scalar named `fs`, if it is large enough that it must be in Hz."""
     rates = [data.whole().item() for key, data in found.items() if key.lower() == "fs" and prod(data.shape) == 1]
     return float(rates[0]) if len(rates) == 1 and rates[0] >= 10 * PLAUSIBLE["sampling rate"][0] else None
 
 
 def read_headerless(path: Path, settings: Settings) -> Recording:
-    """Endings such as .dat are used for text and for binary, so `input.dtype` tells them apart."""
+    """Read text or raw binary. Endings such as .dat are used for both, so `input.dtype` tells them apart."""
     suffix = path.suffix.lower()
     if suffix in (".bin", ".raw") or (settings.input.dtype and suffix not in TEXT_SUFFIXES):
         return _read_binary(path, settings)
@@ -48,10 +48,10 @@ def read_headerless(path: Path, settings: Settings) -> Recording:
 
 def _read_text(path: Path) -> Recording:
     (table, header, labels), flags = parse_table(read_text(path)), []
-    if table.shape[1] > 1 and is_ruler(table[1:, 0]):
+    if table.shape[1] > 1 and rises_evenly(table[1:, 0]):
         table, header = table[:, 1:], header[1:]
         flags.append(Flag("table_labels", "the first column rises evenly, so it is taken for labels"))
-    if len(table) > 1 and is_ruler(table[0]):
+    if len(table) > 1 and rises_evenly(table[0]):
         table = table[1:]
         flags.append(Flag("table_header", "the first row rises evenly, so it is taken for a header"))
     numbered = [match for name in header if (match := re.fullmatch(r"(\D+)(\d{1,9})", name.strip()))]

@@ -1,4 +1,4 @@
-"""SIMPA's own output file. It describes its array by parameters, and those of a linear one are understood."""
+"""SIMPA's own output file. It gives its array's parameters and no coordinates; only a linear array is read."""
 
 from pathlib import Path
 
