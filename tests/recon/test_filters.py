@@ -49,3 +49,11 @@ def test_a_record_that_starts_after_the_spike_keeps_its_first_samples():
     trace = np.zeros(2030)
     trace[3] = 1
     assert filtered(trace, "none", delay=5e-6)[3] == 1
+
+
+def test_a_gpu_undoes_the_receiver_as_the_cpu_does(cuda):
+    rng, layout = np.random.default_rng(0), Layout(np.zeros((2, 3)), np.zeros((2, 3)), 40e6, 1500, 0, None)
+    raw = torch.tensor(rng.normal(size=(2, 200)), dtype=torch.float32)
+    receiver = {"phase": 0.7, "impulse_response": rng.normal(size=9), "time_factors": rng.random(200, np.float32)}
+    on_gpu = filter_traces(raw.to(cuda), layout, "ubp", None, **receiver).cpu()
+    torch.testing.assert_close(on_gpu, filter_traces(raw, layout, "ubp", None, **receiver), atol=1e-2, rtol=1e-3)

@@ -12,11 +12,10 @@ from pa_tui.acquisition.corrections import is_valid
 from pa_tui.acquisition.frames import ORDER
 from pa_tui.acquisition.limits import LIMITS, check_limit
 from pa_tui.acquisition.model import MSOT_BAND, Recording, in_seconds
+from pa_tui.acquisition.water import COLDEST, HOTTEST, speed_in_water
 from pa_tui.errors import IncompleteScanError, ScanError
 from pa_tui.flags import Flag
 
-# Speed of sound in water, m/s, as a polynomial in degrees Celsius
-WATER = np.polynomial.Polynomial([1402.385, 5.038813, -5.799136e-2, 3.287156e-4, -1.398845e-6, 2.78786e-9])
 SAMPLE = np.dtype("<u2")
 
 
@@ -104,7 +103,9 @@ def _impulse_response(folder: Path, stem: str, root: Element) -> np.ndarray | No
 def _speed_of_sound(root: Element, temperature: float) -> float | None:
     """The speed in water at that temperature, plus the two offsets that the scanner stores."""
     base, trim = _number(root, "HARDWARE-DESC/SPEED-OF-SOUND-BASE"), _number(root, "ScanNode/TrimSpeedOfSound")
-    return round(float(WATER(temperature)) + (base or 0) + (trim or 0), 1) if 0 < temperature < 95 else None
+    if not COLDEST < temperature < HOTTEST:
+        return None
+    return round(speed_in_water(temperature) + (base or 0) + (trim or 0), 1)
 
 
 def _all(parent: Element, path: str) -> list[Element]:
