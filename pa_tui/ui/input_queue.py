@@ -68,4 +68,5 @@ async def _caught_up(pump: MessagePump) -> None:
     """Wait until it has handled the messages that it holds now, or has been removed."""
     reached = asyncio.get_running_loop().create_future()
     if pump.call_later(reached.set_result, None):
-        await asyncio.wait([reached, pump.task], return_when=asyncio.FIRST_COMPLETED)
+        while not (await asyncio.wait([reached], timeout=0.02))[0] and pump.is_running:
+            pass
