@@ -79,15 +79,15 @@ def _decide(figures: VerdictFigures) -> tuple[str, str]:
         (figures["coherence"] < LEAST_COHERENCE, "same", "nothing in the traces stands out from noise"),
         (figures["altered"] > MOST_ALTERED, "worse", f"alters well-sampled structure by {figures['altered']:.0%}"),
         (streaks * (left - 1) > MOST_HARM, "worse", "changes more than the streaks account for"),
-        (erased, "worse", f"erases detail: fits only {explained:.0%} of the traces"),
+        (erased, "worse", f"erases {1 - explained:.0%} of the detail in the traces"),
         (dense, "same", "the direct image has few streaks to remove"),
-        (explained < LEAST_EXPLAINED, "same", f"fewer streaks, but it fits only {explained:.0%} of the traces"),
+        (explained < LEAST_EXPLAINED, "same", f"fewer streaks, but {1 - explained:.0%} of the traces' detail is lost"),
         (figures["faint"] < LEAST_FAINT, "same", "fewer streaks, but faint vessels are dimmed too"),
         (gain_db < LEAST_GAIN_DB, "same", "removes few of the streaks"),
         (figures["invented"] > MOST_INVENTED, "same", "fewer streaks, but it adds what the traces do not show"),
         (figures["beyond_smoothing"] < LEAST_BEYOND_SMOOTHING, "same", "fewer streaks, but smoothing would do as much"),
     )
-    better = "better", f"about {1 - left:.0%} less streak energy; fits {explained:.0%} of the traces"
+    better = "better", f"about {1 - left:.0%} less streak energy; still agrees with the traces"
     return next(((verdict, reason) for applies, verdict, reason in rules if applies), better)
 
 

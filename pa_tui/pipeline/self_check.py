@@ -65,6 +65,8 @@ def _score(run: Result, settings: Settings, reporter: Reporter, device: Device) 
         images = {"ubp": batch.direct[0]}
         if cleaner:
             _, cleaned = imaging.clean(batch, cleaner, reporter.tick)
+            if cleaned.volumes is not None and cleaned.volumes.equal(batch.direct):
+                return {"reference": f"no self-check: the method changed nothing at {batch.layout.detectors} detectors"}
             if cleaned.volumes is None:
                 reference, images["ubp"] = (
                     project_maxima(each, layout.grid)["xy"] for each in (reference, images["ubp"])

@@ -14,10 +14,11 @@ from pa_tui.geometry.grid import Grid
 from pa_tui.geometry.layout import Layout, unit
 from pa_tui.methods.guard import Guard
 from pa_tui.pipeline.batches import load_frame
+from pa_tui.pipeline.self_check import self_check
 from pa_tui.pipeline.verdict import Evidence
 from pa_tui.recon.backproject import backproject
 from pa_tui.recon.filters import filter_traces
-from pa_tui.simulate import Phantom, Scene, make_phantom, pressure, write_scan
+from pa_tui.simulate import Phantom, Scene, make_phantom, pressure, write_ipasc, write_scan
 
 RING = Scene(array="ring", detectors=32, size=96, radius_mm=20, seed=1)
 SPHERE = Scene(array="sphere", detectors=64, size=40, radius_mm=20, seed=2)
@@ -159,6 +160,14 @@ def test_every_cleaned_run_stores_its_verdict(tmp_path):
     assert {"verdict", "verdict_reason", "verdict_figures"} <= metrics(method="zs-a2a").keys()
     assert "not judged" in metrics(method="zs-a2a", **{"zs_a2a.target": "projections"})["verdict_reason"]
     assert "verdict" not in metrics(method="ubp")
+
+
+def test_a_self_check_in_which_the_method_did_nothing_gives_no_scores(tmp_path):
+    noise = np.random.default_rng(0).normal(size=(64, 512)).astype(np.float32)
+    scene = RING.model_copy(update={"detectors": 64, "size": 32, "radius_mm": 10})
+    write_ipasc(scan := tmp_path / "noise.h5", noise, scene.positions, scene.fov)
+    result = pa_tui.process(scan, tmp_path / "out", {"method": "peel"})
+    assert self_check(result.path) == {"reference": "no self-check: the method changed nothing at 16 detectors"}
 
 
 def test_on_a_measured_mouse_the_streaks_are_estimated_and_smoothing_earns_nothing(real_data):
