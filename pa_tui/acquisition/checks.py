@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from pa_tui.acquisition.model import Acquisition
-from pa_tui.acquisition.noise import Windows, baselines, noise_levels, pickup_end
+from pa_tui.acquisition.noise import Windows, baselines, is_followed_by_sound, noise_levels, pickup_end, smallest_steps
 from pa_tui.acquisition.order import looks_interleaved
 from pa_tui.flags import Flag
 from pa_tui.geometry.layout import Layout
@@ -15,6 +15,7 @@ DEAD, WEAK = 0.03, 0.2  # of the typical channel's swing; a weak channel is dead
 NOISY = 5  # times the typical channel's noise
 FEWEST_WORKING = 1 / 16  # of the channels: signal in fewer may be interference, so the rest are not left out
 CLIPPED_SAMPLES = 5
+FEWEST_LEVELS = 32  # a trace that spans fewer of the digitiser's counts has flat peaks anyway
 BLANK_SAMPLES = 16  # zeros at the end of a trace that are no longer chance
 
 
@@ -53,9 +54,12 @@ def check_frame(traces: np.ndarray, layout: Layout | None = None, last: bool = F
         live, working = np.flatnonzero(varies), np.zeros(len(pulse), bool)
         pulse = pulse if varies.all() else pulse[live]
         start = pickup_end(pulse, windows.early) if len(live) else 0
+        imaged = pulse[:, windows.after(start, windows.imaged)]
+        if start and not is_followed_by_sound(pulse, start):  # a small array hears a deep object all at once, too
+            start = min(start, pulse.shape[1] // 16)
         around = pulse[:, windows.after(start, windows.around)]
         swing = np.ptp(around, axis=1)
-        if not swing.any():  # the grid is away from the object, or there is nothing but pick-up
+        if not swing.any():  # the grid is away from the object
             around = pulse[:, start:]
             swing = np.ptp(around, axis=1)
         if not swing.any():
@@ -65,7 +69,7 @@ def check_frame(traces: np.ndarray, layout: Layout | None = None, last: bool = F
         working[live] |= _heard_elsewhere(pulse, start, swing, ~working[live])
         dead |= ~working
         noisy[live] |= loud
-        clipped[live] |= _clipped(pulse[:, windows.after(start, windows.imaged)])
+        clipped[live] |= _clipped(imaged)
         doubtful = max(doubtful, few)
     non_finite = ~finite.all(0)
     healthy = ~(dead | non_finite)
@@ -151,7 +155,8 @@ def _clipped(traces: np.ndarray) -> np.ndarray:
         resting = distance.mean(1) < 0.1 * (high - low)[rows]
         distance[at_rail[rows]] = np.inf
         next_to_rail = (distance == distance.min(1, keepdims=True)).sum(1)
-        clipped[rows] |= ~resting & (counts[rows] > 3 * next_to_rail)
+        coarse = (high - low)[rows] < FEWEST_LEVELS * smallest_steps(traces[rows])
+        clipped[rows] |= ~resting & ~coarse & (counts[rows] > 3 * next_to_rail)
     return clipped
 
 

@@ -15,6 +15,7 @@ SAMPLED = 96  # values of each trace from which its noise is estimated
 SWING_IN_STEPS, SWING_IN_DEVIATIONS, SWING_IN_COUNTS = 40, 12, 6
 ONSET = 4  # samples within which pick-up reaches every channel
 PICKUP_CHANNELS = 32  # enough to see what nearly all have in common
+STRONGEST = 6  # channels, of which half are the fewest that count as a working array
 SHORTEST_WINDOW = 64
 
 
@@ -58,9 +59,14 @@ def noise_levels(traces: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     ceiling = np.minimum(SWING_IN_STEPS * noise, SWING_IN_DEVIATIONS * deviation)
     coarse = np.flatnonzero(ceiling == 0)  # noise of under one count of the digitiser, or none
     if len(coarse):
-        counts = np.abs(np.diff(traces[coarse]))
-        ceiling[coarse] = SWING_IN_COUNTS * counts.min(1, where=counts > 0, initial=np.inf)
+        ceiling[coarse] = SWING_IN_COUNTS * smallest_steps(traces[coarse])
     return noise, ceiling
+
+
+def smallest_steps(traces: np.ndarray) -> np.ndarray:
+    """The smallest change between neighbouring samples of each trace: one count, if they are a digitiser's."""
+    steps = np.abs(np.diff(traces))
+    return steps.min(1, where=steps > 0, initial=np.inf)
 
 
 def baselines(traces: np.ndarray) -> np.ndarray:
@@ -87,6 +93,16 @@ def pickup_end(traces: np.ndarray, early: int) -> int:
     calm = np.flatnonzero(share < 0.1)
     ends = [calm[calm > onset][0] for onset in onsets[onsets < calm.max(initial=0)][-1:]]
     return int(ends[0]) + ONSET if ends else 0
+
+
+def is_followed_by_sound(traces: np.ndarray, start: int) -> bool:
+    """Whether the strongest channels hold a separate signal after `start`, and not just noise or a burst's tail."""
+    later = traces[:, start:]
+    swing = np.ptp(later, axis=1)
+    strongest = np.argsort(swing)[-STRONGEST:]
+    later, swing = later[strongest], swing[strongest]
+    separate = np.abs(later - baselines(later)).argmax(1) > 4 * ONSET
+    return bool((separate & (swing > noise_levels(later)[1])).mean() >= 0.5)
 
 
 def _median(values: np.ndarray) -> np.ndarray:

@@ -119,6 +119,14 @@ def test_a_grid_beside_the_object_kills_no_channel(noise, depth):
     assert describe([check_frame(traces, layout_of(line, (-1e-3, 1e-3, 0, 0, 4e-3, 5e-3)))]) == []
 
 
+@pytest.mark.parametrize("noise", [0, 0.2, 20])
+@pytest.mark.parametrize("x", [0.0, 1.5])
+def test_sound_that_reaches_a_small_array_all_at_once_is_not_pickup(noise, x):
+    matrix = arrays.planar(8, 8, 2e-4, 2e-4)
+    traces = with_noise(waves(matrix, {(x, 0, 4.0): 0.1}, 450), noise)
+    assert describe([check_frame(traces, layout_of(matrix, (-1e-3, 1e-3, -1e-3, 1e-3, 0, 0.02)))]) == []
+
+
 def test_signals_that_fade_into_the_noise_are_not_dead():
     fading = SIGNALS * np.exp(-np.arange(64) / 6)[:, None]
     assert describe([check_frame(with_noise(fading), layout_of())]) == []
