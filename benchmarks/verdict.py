@@ -16,6 +16,7 @@ from benchmarks.scenes import simulate
 from pa_tui import load
 from pa_tui.config import load_settings
 from pa_tui.geometry.layout import Layout
+from pa_tui.methods.base import Cleaned
 from pa_tui.pipeline import imaging
 from pa_tui.pipeline.batches import load_frame
 from pa_tui.pipeline.device import choose_device
@@ -37,9 +38,10 @@ def run(device: str) -> None:
     for name, traces, layout, kind, dense in _scans(choose_device(device).torch):
         direct = backproject(traces, layout)
         Evidence.of(traces, layout).judge(direct, direct)  # loads the kernel for the slices
-        for label, clean, seconds in _images(traces, layout, kind, direct):
-            began = time.perf_counter()
-            judged = Evidence.of(traces, layout).judge(direct, clean)
+        for label, cleaned, seconds in _images(traces, layout, kind, direct):
+            began, clean = time.perf_counter(), cleaned.volumes
+            assert clean is not None
+            judged = Evidence.of(traces, layout, cleaned.flags).judge(direct, clean)
             share = f"{(time.perf_counter() - began) / seconds:.1%}" if seconds else ""
             errors = [float((image - dense).square().mean()) for image in (direct, clean)]
             true = f"{10 * torch.tensor(errors[0] / errors[1]).log10():8.1f}" if all(errors) else " " * 8
@@ -64,13 +66,12 @@ def _scans(device: torch.device) -> Iterator[tuple[str, Tensor, Layout, str, Ten
     yield "sphere, 96", *sphere(96), "ubp", backproject(*sphere(1536))
 
 
-def _images(traces: Tensor, layout: Layout, kind: str, direct: Tensor) -> Iterator[tuple[str, Tensor, float]]:
+def _images(traces: Tensor, layout: Layout, kind: str, direct: Tensor) -> Iterator[tuple[str, Cleaned, float]]:
     for label, overrides in METHODS.items():
         began, cleaner = time.perf_counter(), imaging.make_cleaner(load_settings(None, overrides))
         assert cleaner is not None
         cleaned, _ = imaging.clean(imaging.reconstruct(traces, layout, kind, cleaner, ignore), cleaner, ignore)
-        assert cleaned.volumes is not None
-        yield label, cleaned.volumes, time.perf_counter() - began
-    yield "blurred", torch.from_numpy(gaussian_filter(direct.cpu().numpy(), 1)).to(direct), 0
-    yield "thresholded", direct * (direct > 0.2 * direct.max()), 0
-    yield "halved", direct / 2, 0
+        yield label, cleaned, time.perf_counter() - began
+    yield "blurred", Cleaned(torch.from_numpy(gaussian_filter(direct.cpu().numpy(), 1)).to(direct)), 0
+    yield "thresholded", Cleaned(direct * (direct > 0.2 * direct.max())), 0
+    yield "halved", Cleaned(direct / 2), 0

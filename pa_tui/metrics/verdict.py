@@ -34,8 +34,8 @@ TAPER = 1 / 16  # of the width at each edge, so that the image's edges add nothi
 LEAST_COHERENCE = 1.4  # noise gives 0.8 to 1.3, and phantoms under only 16 detectors 1.6 or more
 MOST_ALTERED = 0.15  # a dense scan differs by up to 0.12, and the unguarded ZS-A2A that halved faint tubes by 0.18
 MOST_HARM = 0.005  # added error, over the image's energy. A smaller change cannot be seen.
-LEAST_STREAKS = 0.015  # tubes give 0.001 under 256 elements, and 0.028 under 128
-LEAST_VISIBILITY = 0.08  # a mouse gives up to 0.05 under 256 elements, and 0.13 under 128
+LEAST_STREAKS = 0.015  # tubes give 0.003 under 256 elements, and 0.057 under 128
+LEAST_VISIBILITY = 0.07  # a mouse gives up to 0.05 under 256 elements, and 0.09 or more under 128
 LEAST_GAIN_DB = 1.0  # a fifth of the streaks' energy
 MOST_INVENTED = 0.04  # the methods reach 0.01, and thresholding 0.05 or more
 LEAST_EXPLAINED, ERASED = 0.7, 1 / 3  # the methods reach 0.77 or more
@@ -111,7 +111,7 @@ def _measure(direct: Sample, clean: Sample, scrambled: Scrambled, faint: float) 
     along, gram = products[:, 0, 1:], products[:, 1:, 1:]
     unlike = np.maximum(cc - np.einsum("ri,rij,rj->r", along, np.linalg.pinv(gram, 1e-6), along), 0) / (cc + tiny)
 
-    past_bulk = slice(BULK // RING_WIDTH, None)
+    past_bulk = slice(2 * BULK // RING_WIDTH, None)  # a bright bulk leaks well past its own frequencies
     structure = direct.slices - uniform_filter(direct.slices, (1, rows // BULK + 1, columns // BULK + 1))
     fourth_direct, fourth_scrambled = (np.square(np.square(x / scale)).mean() for x in (direct.slices, scrambled.whole))
     return {

@@ -98,7 +98,7 @@ class Imager:
                     reporter.show(Preview("clean", first_projections(images["clean"].projections), layout.grid))
             if first:
                 with reporter.stage(Stage.SCORE):
-                    self.evidence = Evidence.of(traces, layout)
+                    self.evidence = Evidence.of(traces, layout, cleaned.flags)
                     self.metrics |= self.evidence.judge(batch.direct, cleaned.volumes)
             self.metrics |= cleaned.metrics
             self.arrays |= cleaned.arrays

@@ -9,6 +9,7 @@ import torch
 from scipy.spatial import KDTree
 from torch import Tensor
 
+from pa_tui.flags import Flag
 from pa_tui.geometry.layout import Layout
 from pa_tui.geometry.neighbours import random_signs
 from pa_tui.methods.guard import alias_limits
@@ -17,6 +18,7 @@ from pa_tui.metrics.verdict import Sample, Scrambled, judge
 from pa_tui.pipeline import faint_vessels
 from pa_tui.pipeline.slices import Slices
 from pa_tui.recon.memory import upload
+from pa_tui.results.picture import may_invent
 
 PLANES = 4  # the verdict rests on up to this many images of a batch, or on its first volume
 NEIGHBOURS = 1, 2, 4  # how many slices away a blur is taken to reach
@@ -33,10 +35,11 @@ class Evidence:
     scrambled: Scrambled
     traces: np.ndarray  # of the first image
     layout: Layout
+    may_invent: bool
 
     @classmethod
-    def of(cls, traces: Tensor, layout: Layout) -> Self:
-        """`traces` are filtered, as (images, detectors, samples)."""
+    def of(cls, traces: Tensor, layout: Layout, flags: Sequence[Flag] = ()) -> Self:
+        """`traces` are filtered, as (images, detectors, samples). `flags` are those that the method raised."""
         images = slice(0, None, -(-len(traces) // PLANES)) if layout.grid.is_plane else slice(1)
         aliases, samples, slices = _alias_frequencies(layout), traces.shape[-1], Slices.of(layout.grid)
         # Along each of the array's directions, a frequency f is undersampled f / alias times.
@@ -49,7 +52,7 @@ class Evidence:
         both = both.reshape(2, -1, *both.shape[-2:])
         sampled = min(aliases) / (1 if layout.grid.is_plane else WORST_CASE)
         scrambled = Scrambled(both[0], both[1], sampled * layout.grid.spacing)
-        return cls(images, slices, scrambled, traces[0].cpu().numpy().copy(), layout)
+        return cls(images, slices, scrambled, traces[0].cpu().numpy().copy(), layout, may_invent(flags))
 
     def judge(self, direct: Tensor, clean: Tensor | None) -> Metrics:
         """Both are (images, z, y, x). `clean` is None where only the projections were cleaned."""
@@ -59,7 +62,10 @@ class Evidence:
         if not self.layout.grid.is_plane:
             traces, signs = (upload(each, clean.device) for each in (self.traces, random_signs(self.layout, 1).T))
             faint = faint_vessels.share_kept(clean[0], traces, self.layout, signs, self.slices)
-        return judge(self._sample(direct, NEIGHBOURS), self._sample(clean), self.scrambled, faint)
+        judged = judge(self._sample(direct, NEIGHBOURS), self._sample(clean), self.scrambled, faint)
+        if self.may_invent and judged["verdict"] == "better":  # that verdict trusts what the traces cannot confirm
+            return judged | {"verdict": "same", "verdict_reason": "fewer streaks, but from a doubtful checkpoint"}
+        return judged
 
     def _sample(self, volumes: Tensor, distances: Sequence[int] = ()) -> Sample:
         volumes, depth = volumes[self.images], min(self.layout.grid.shape)

@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 from scipy.ndimage import gaussian_filter
 
 import pa_tui
+from pa_tui.flags import MAY_INVENT, Flag
 from pa_tui.geometry.grid import Grid
 from pa_tui.geometry.layout import Layout, unit
 from pa_tui.methods.guard import Guard
@@ -33,8 +34,8 @@ def filtered(scene, raw=None, positions=None):
 
 
 class Case:
-    def __init__(self, traces, layout):
-        self.evidence, self.direct = Evidence.of(traces, layout), backproject(traces, layout)[0].numpy()
+    def __init__(self, traces, layout, flags=()):
+        self.evidence, self.direct = Evidence.of(traces, layout, flags), backproject(traces, layout)[0].numpy()
 
     def judge(self, clean):
         return self.evidence.judge(*(torch.tensor(each[None], dtype=torch.float32) for each in (self.direct, clean)))
@@ -55,6 +56,11 @@ def test_a_dense_arrays_image_is_better_and_the_direct_one_is_the_same(scene):
     assert sparse.judge(dense)["verdict"] == "better"
     assert sparse.judge(sparse.direct)["verdict"] == "same"
     assert sparse.judge(sparse.direct)["verdict_figures"]["gain_db"] == pytest.approx(0, abs=0.01)
+
+
+def test_a_checkpoint_that_may_invent_is_at_best_the_same():
+    sparse, dense = Case(*filtered(RING), [Flag(MAY_INVENT, "for another array")]), case(RING, 10).direct
+    assert [sparse.judge(image)["verdict"] for image in (dense, dense / 2)] == ["same", "worse"]
 
 
 def test_scrambled_traces_give_the_energy_of_the_true_streaks(scene):
