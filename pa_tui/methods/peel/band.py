@@ -23,7 +23,7 @@ BYPASS = 0.3  # of the alias frequency: what lies below has no streaks, and goes
 ENERGY = 0.999  # the share of the traces' energy below the top of the band
 WEAKEST = 1e-3  # of the strongest frequency's power: weaker ones are not raised to its level
 MARGIN = 16  # voxels of trace kept on either side of the grid's delays; the outer half fades out
-LEFT = 0.75
+LEFTOVER = 0.75  # of the alias frequency: see `Band.leftover`. With 1, measured scans lose up to 0.5 dB
 
 
 @dataclass(frozen=True)
@@ -55,7 +55,7 @@ class Band:
         self.length = 2 * next_fast_len(ceil((farthest - nearest).max() / 2 + 2 * MARGIN * self.voxel), real=True)
         self._record_frequency = rfftfreq(2 * next_fast_len(self.samples, real=True), device=device)
 
-        spectrum = power(rfft(self._cut(normalised(traces)))).mean((0, 1))
+        spectrum = power(rfft(self._cut(ratio(traces, _peaks(traces))))).mean((0, 1))
         spectrum = functional.avg_pool1d(spectrum[None], 9, 1, 4, count_include_pad=False)[0]
         needed = int((spectrum.cumsum(0) < ENERGY * spectrum.sum()).sum())
         held = floor(self.length / 2 / max(1, self.voxel))  # by the voxels, and by the samples
@@ -67,10 +67,12 @@ class Band:
         self.shape = ratio(spectrum.sqrt(), self.colour) * self._fade * self._above_bypass(self.frequency)
         self.window = (self._weights(torch.arange(self.size, device=device) / self.top) == 1).float()
 
-    def whitened(self, traces: Tensor) -> Tensor:
-        """(images, detectors, size) of traces as the model takes them."""
-        spectra = rfft(self._cut(traces))[..., : self.size]
-        return ifft(spectra * ratio(self._fade, self.colour), norm="ortho") * self.window
+    def whitened(self, traces: Tensor) -> tuple[Tensor, Tensor]:
+        """(images, detectors, size) as the model takes them, each with a power of 1; and the scale that each lost."""
+        spectra = rfft(self._cut(ratio(traces, _peaks(traces))))[..., : self.size]
+        white = ifft(spectra * ratio(self._fade, self.colour), norm="ortho") * self.window
+        level = ratio(power(white).sum((1, 2), keepdim=True), self.window.sum()).sqrt()
+        return white * ratio(torch.ones_like(level), level), level * _peaks(traces)
 
     def recorded(self, spectra: Tensor, starts: Tensor, samples: int) -> Tensor:
         """The (images, detectors, samples) of a record, from the model's spectra of segments that begin at `starts`."""
@@ -86,7 +88,7 @@ class Band:
         share of such an image is real. It is the gain with the least squared error (Wiener's).
         """
         unexplained = self._filtered(traces, self._above_bypass(self._record_frequency)) - modelled
-        aliased = 1 - (LEFT * self.alias / self._record_frequency).clamp_max(1)
+        aliased = 1 - (LEFTOVER * self.alias / self._record_frequency).clamp_max(1)
         return traces - modelled - self._filtered(unexplained, aliased)
 
     def _above_bypass(self, frequency: Tensor) -> Tensor:
@@ -113,11 +115,6 @@ def voxel_length(layout: Layout) -> float:
     return layout.grid.spacing * layout.sampling_rate / layout.speed_of_sound
 
 
-def peaks(traces: Tensor) -> Tensor:
-    """Each image's largest magnitude, as (images, 1, 1)."""
+def _peaks(traces: Tensor) -> Tensor:
+    """Each image's largest magnitude. Traces are divided by it, so that their squares fit float32 in any unit."""
     return traces.abs().amax((1, 2), keepdim=True)
-
-
-def normalised(traces: Tensor) -> Tensor:
-    """Each image's traces with a peak of 1, so that their squares fit float32 whatever the file's unit."""
-    return ratio(traces, peaks(traces))

@@ -3,17 +3,18 @@
 from itertools import groupby
 from statistics import fmean
 
+import numpy as np
 from torch import Tensor
 
 from pa_tui.config import Settings
 from pa_tui.errors import MethodError
 from pa_tui.flags import Flag
+from pa_tui.geometry.layout import Layout
 from pa_tui.methods.base import Batch, Cleaned, Cleaner
 from pa_tui.methods.peel.arrays import GROUP
-from pa_tui.methods.peel.band import Band, normalised, peaks
+from pa_tui.methods.peel.band import Band
 from pa_tui.methods.peel.fitting import Fit
 from pa_tui.methods.peel.imaging import DenseArray
-from pa_tui.methods.peel.solver import power, ratio
 from pa_tui.progress import Tick, part_of
 from pa_tui.recon.backproject import backproject_subsets
 
@@ -22,9 +23,14 @@ FITTED, IMAGED = 0.7, 0.95  # the progress after each part of a frame
 
 
 class Peel(Cleaner):
+    """It keeps the last frame's model, for the rest of that frame's wavelengths and as a start for the next frame."""
+
     def __init__(self, settings: Settings) -> None:
         super().__init__(settings)
-        self._explained: list[float] = []
+        self._fit: Fit | None = None
+        self._dense: DenseArray | None = None
+        self._frame: int | None = None
+        self._explained: list[float] = []  # of each frame
 
     def clean(self, batch: Batch, tick: Tick) -> Cleaned:
         if batch.layout.body:
@@ -32,39 +38,48 @@ class Peel(Cleaner):
                 "peel models one speed of sound, and this scan has a body with its own. "
                 "Use zs-a2a or auto, or unset signal.body_speed_of_sound."
             )
-        images, count, failed = batch.direct.clone(), len(batch.direct), False
+        images, count, flags = batch.direct.clone(), len(batch.direct), set()
         if batch.layout.detectors < GROUP:
             return Cleaned(images, flags=(Flag(NOT_PEELED, f"not peeled: it takes {GROUP} detectors"),))
         frames = [frame for frame, _ in batch.places] or list(range(count))
-        for _, members in groupby(range(count), frames.__getitem__):
+        lit = batch.direct.flatten(1).any(1).tolist()
+        for frame, members in groupby(range(count), frames.__getitem__):
             indices = list(members)
             rows = slice(indices[0], indices[-1] + 1)
+            if not any(lit[rows]):  # no laser pulse, or a record that misses the grid
+                continue
             # The curves on screen are those of the scan's first frame.
             part = part_of(_without_curves(tick) if self._explained else tick, rows.start / count, rows.stop / count)
-            if (peeled := self._peel(batch.traces[rows], batch, part)) is not None:
+            peeled = self._peel(batch.traces[rows], batch.layout, frame if batch.places else None, part)
+            if peeled is None:
+                flags.add(Flag(NOT_PEELED, "not peeled where the model predicted nothing"))
+            else:
                 images[rows] = peeled
-            failed |= peeled is None
-        flags = (Flag(NOT_PEELED, "not peeled where the model predicted nothing"),) if failed else ()
-        return Cleaned(images, metrics={"explained": fmean(self._explained)}, flags=flags)
+        return Cleaned(images, metrics={"explained": fmean(self._explained or [0])}, flags=tuple(flags))
 
-    def _peel(self, traces: Tensor, batch: Batch, tick: Tick) -> Tensor | None:
-        band = Band(traces, batch.layout)
-        fit = Fit(band, self.settings.seed)
-        fit.tick = part_of(tick, 0, FITTED)
-        white = band.whitened(normalised(traces))
-        level = ratio(power(white).sum((1, 2), keepdim=True), band.window.sum()).sqrt()
-        white *= ratio(level.new_ones(()), level)
-        start = fit.learn(white, self.settings.peel.rounds)
-        self._explained.append(fit.explained if fit.predicts else 0)
+    def _peel(self, traces: Tensor, layout: Layout, frame: int | None, tick: Tick) -> Tensor | None:
+        """The images of some wavelengths of one frame, or None where the model predicts nothing."""
+        fit, fitting = self._fit, part_of(tick, 0, FITTED)
+        if fit and not np.array_equal(fit.band.layout.positions, layout.positions):
+            fit = None
+        is_new, self._frame = not fit or frame is None or frame != self._frame, frame
+        if fit:
+            fit.tick, (white, scale) = fitting, fit.band.whitened(traces)
+        if not fit or (is_new and not (fit.predicts and fit.follow(white))):
+            fit = self._fit = Fit(Band(traces, layout), self.settings.seed)
+            fit.tick, (white, scale), self._dense = fitting, fit.band.whitened(traces), None
+            fit.learn(white, self.settings.peel.rounds)
+        if is_new:
+            self._explained.append(fit.explained if fit.predicts else 0)
         if not fit.predicts:
             return None
-        amplitudes, scale = fit.solve(white, start), level * peaks(traces)
-        images = DenseArray(band).image(fit.model, amplitudes, part_of(tick, FITTED, IMAGED)) * scale[..., None]
-        modelled = band.recorded(fit.model.sound(amplitudes), band.segments.starts, band.samples) * scale
-        return (
-            images
-            + backproject_subsets(band.leftover(traces, modelled), batch.layout, None, part_of(tick, IMAGED, 1))[0]
-        )
+
+        band, (sources, amplitudes) = fit.band, fit.sources(white, learned_from=is_new)
+        modelled = band.recorded(sources.sound(amplitudes), band.segments.starts, band.samples).mul_(scale)
+        self._dense = self._dense or DenseArray(band)
+        images = self._dense.image(sources, amplitudes, part_of(tick, FITTED, IMAGED)) * scale[..., None]
+        leftover = backproject_subsets(band.leftover(traces, modelled), layout, None, part_of(tick, IMAGED, 1))[0]
+        return leftover.add_(images)
 
 
 def _without_curves(tick: Tick) -> Tick:

@@ -9,7 +9,7 @@ from torch import Tensor
 from pa_tui.geometry.grid import Grid
 from pa_tui.methods.peel.arrays import dense_array
 from pa_tui.methods.peel.band import Band, Segments
-from pa_tui.methods.peel.model import Model
+from pa_tui.methods.peel.sources import Sources
 from pa_tui.progress import Tick
 from pa_tui.recon.backproject import backproject_subsets
 from pa_tui.recon.memory import piece, upload
@@ -38,14 +38,14 @@ class DenseArray:
             for fine, coarse, offset in zip(grid.axes, axes, offsets, strict=True)
         ][::-1]
 
-    def image(self, model: Model, amplitudes: list[Tensor], tick: Tick) -> Tensor:
+    def image(self, sources: Sources, amplitudes: Tensor, tick: Tick) -> Tensor:
         """(images, z, y, x) of sources with these amplitudes."""
-        band, segments, count = self._band, self._segments, len(amplitudes[0])
+        band, segments, count = self._band, self._segments, len(amplitudes)
         traces = band.window.new_empty(count, self._layout.detectors, self._samples)
         size = max(1, piece(SAMPLES_AT_ONCE) // (count * band.length))
         for start in range(0, self._layout.detectors, size):
             rows = slice(start, start + size)
-            spectra = model.sound(amplitudes, segments.detectors[rows])
+            spectra = sources.sound(amplitudes, segments.detectors[rows])
             traces[:, rows] = band.recorded(spectra, segments.starts[rows] - self._first, self._samples)
         images = backproject_subsets(traces, self._layout, None, tick)[0]
         for weights in self._weights:  # each axis comes back last, so three turns restore all
