@@ -6,17 +6,19 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from pa_tui.geometry.layout import Layout, unit
+from pa_tui.geometry.neighbours import GAP, neighbours
 
 GROUP = 8  # one detector is held out of each group of this many neighbours
-GROWTH, FEWEST, ENOUGH = 8, 512, 1 << 14  # refine to that many times the detectors, within these counts
-GAP = 2.2  # a link this many times the usual length spans a gap; one dead element leaves 2
+GROWTH, FEWEST, ENOUGH = 7, 400, 14_000  # refine to that many times the detectors, within these counts
 CANDIDATES = 24  # nearest detectors tried as neighbours: enough for rows ten pitches apart
 
 
 def dense_array(layout: Layout) -> Layout:
     """Put a detector midway between each two neighbours, again and again. Gaps and the rim stay as they are."""
-    dense = _merge_repeats(layout)
-    while dense.detectors < np.clip(GROWTH * layout.detectors, FEWEST, ENOUGH):
+    dense, wanted = _merge_repeats(layout), np.clip(GROWTH * layout.detectors, FEWEST, ENOUGH)
+    while dense.detectors < wanted and len(links := _links_across_rows(dense)) and not _resolves_grid(dense, links):
+        dense = _subdivide(dense, links)
+    while dense.detectors < wanted:
         links = _links(dense.positions)
         if not len(links) or _resolves_grid(dense, links):
             break
@@ -45,6 +47,17 @@ def _links(positions: np.ndarray) -> np.ndarray:
     if not clear.any():
         return links[clear]
     return links[clear & (lengths < GAP * np.quantile(lengths[clear], 0.75))]
+
+
+def _links_across_rows(layout: Layout) -> np.ndarray:
+    """Pairs between rows that lie far apart for their pitch, as a turned arc's do. `_links` would miss them."""
+    own = np.arange(layout.detectors)
+    others = neighbours(layout, own)
+    lengths = np.linalg.norm(layout.positions[others] - layout.positions[:, None], axis=2)
+    if np.median(lengths[:, 2:].max(1)) <= GAP * np.median(lengths[:, :2].max(1)):
+        return np.empty((0, 2), int)
+    pairs = np.c_[own.repeat(2), others[:, 2:].ravel()]
+    return np.unique(np.sort(pairs[pairs[:, 0] != pairs[:, 1]], axis=1), axis=0)
 
 
 def _lengths(positions: np.ndarray, links: np.ndarray) -> np.ndarray:

@@ -76,7 +76,7 @@ class Peel(Cleaner):
 
         band, (sources, amplitudes) = fit.band, fit.sources(white, learned_from=is_new)
         modelled = band.recorded(sources.sound(amplitudes), band.segments.starts, band.samples).mul_(scale)
-        self._dense = self._dense or DenseArray(band)
+        self._dense, fit.tick = self._dense or DenseArray(band), lambda *_: tick(FITTED)
         images = self._dense.image(sources, amplitudes, part_of(tick, FITTED, IMAGED)) * scale[..., None]
         leftover = backproject_subsets(band.leftover(traces, modelled), layout, None, part_of(tick, IMAGED, 1))[0]
         return leftover.add_(images)

@@ -1,14 +1,14 @@
 """Learning variances by maximising the evidence, the probability of the traces with the unknowns integrated out.
 
 Let the traces y be a sum of Gaussian variables x_j, each with a variance v_j and a signal a_j, so that y has the
-covariance C = sum of v_j a_j a_j*. The pull on x_j is g_j = a_j* C^-1 y, and its likeliest value is v_j g_j. MacKay's rule
-(Bayesian interpolation, Neural Computation 4, 1992; Tipping, JMLR 1, 2001) is
+covariance C = sum of v_j a_j a_j*. The pull on x_j is g_j = a_j* C^-1 y, and its likeliest value is v_j g_j. MacKay's
+rule (Bayesian interpolation, Neural Computation 4, 1992; Tipping, JMLR 1, 2001) is
 
     v_j <- |v_j g_j|^2 / (v_j a_j* C^-1 a_j)
 
 that is, its energy over the degrees of freedom that it takes up. The denominator would need the inverse of C. But
-a_j* C^-1 a_j is also the mean of |g_j|^2 in scans drawn from the model, so one such scan is solved beside the real ones,
-as the last channel, and both sides are averaged over neighbours.
+a_j* C^-1 a_j is also the mean of |g_j|^2 in scans drawn from the model. So one such scan is solved beside the real
+ones, as the last channel, and both sides are averaged over neighbours.
 """
 
 import numpy as np

@@ -13,7 +13,7 @@ from torch.fft import fft, ifft
 from pa_tui.methods.peel.arrays import held_out
 from pa_tui.methods.peel.band import Band
 from pa_tui.methods.peel.model import Model
-from pa_tui.methods.peel.solver import dot, power, ratio
+from pa_tui.methods.peel.solver import power, ratio
 from pa_tui.methods.peel.sources import Sources
 from pa_tui.progress import Tick, ignore
 from pa_tui.recon.memory import upload
@@ -21,7 +21,9 @@ from pa_tui.recon.memory import upload
 # Steps of the solver in a round and for the image. Twice as many gain a measured scan less than 0.1 dB.
 ROUND_STEPS, IMAGE_STEPS = 4, 10
 FOLLOWING_STEPS = 2  # in the one round of a frame that starts from the last; its image takes twice as many
-SURPRISE = 1.5  # a frame whose y* C^-1 y is that many times the first's shows something else, and starts afresh
+# A frame that overlaps the model less than this much of what the last one did starts afresh. A measured frame that is
+# delayed by 0.1 mm has 0.93 or more, and follows at a loss of 0.3 dB or less; delayed by 0.45 mm it has 0.72.
+ALIKE = 0.85
 CHANCE = 3.5  # standard deviations by which a prediction must beat luck; pure noise does in about 1 scan in 100
 COMPONENTS = 3  # the most mixtures of a frame's wavelengths that the variances are learned from
 
@@ -47,7 +49,7 @@ class Fit:
         for number in range(rounds):
             self._fraction = number / (rounds + 1)
             model.precondition(model.sources, known if number < tested else window)
-            self._surprise = self._solve(components, known if number < tested else window, ROUND_STEPS)
+            self._solve(components, known if number < tested else window, ROUND_STEPS)
             if number < tested:
                 self._test(components, held)
             if number + 1 == tested and not self.predicts:
@@ -59,11 +61,12 @@ class Fit:
         """Move on to a further frame, unless it is too unlike the last."""
         components, self._unmix = _principal_components(traces)
         self._fraction, self._steps = 0, 2 * FOLLOWING_STEPS
-        if len(components) != len(self._dual) - 1:
+        if len(components) != len(self._components):
             return False
-        surprise = self._solve(components, self.band.window, FOLLOWING_STEPS)
-        if not 0 < float(ratio(surprise, self._surprise)) < SURPRISE:
+        now, before = self._model.overlap(torch.cat([components, self._components])).view(2, -1).sum(1).tolist()
+        if not now > ALIKE * before:
             return False
+        self._solve(components, self.band.window, FOLLOWING_STEPS)
         self._model.learn(self._dual)
         return True
 
@@ -75,11 +78,9 @@ class Fit:
         dual = model.solve(sources, traces, window, start, steps)
         return sources, sources.amplitudes(fft(dual, norm="ortho"))
 
-    def _solve(self, components: Tensor, window: Tensor, steps: int) -> Tensor:
-        """Update the dual. Return y* C^-1 y over the same for the drawn scan, which is about 1 if the model is right."""
-        model, traces = self._model, self._model.with_drawn(components)
-        dual = self._dual = model.solve(model.sources, traces, window, self._dual, steps)
-        return ratio(dot(dual[:-1], components), len(components) * dot(dual[-1], traces[-1]))
+    def _solve(self, components: Tensor, window: Tensor, steps: int) -> None:
+        model, self._components = self._model, components
+        self._dual = model.solve(model.sources, model.with_drawn(components), window, self._dual, steps)
 
     def _test(self, traces: Tensor, held: Tensor) -> None:
         """Compare the model's traces with the real ones, and report the errors at fitted and `held` detectors."""

@@ -80,6 +80,10 @@ class Model:
             steps,
         )
 
+    def overlap(self, traces: Tensor) -> Tensor:
+        """How much of each channel comes from where the sources are expected. It needs no solving."""
+        return self.sources.overlap(fft(traces, norm="ortho") * self._relax.sqrt())
+
     def learn(self, dual: Tensor) -> None:
         """From the dual of traces `with_drawn`."""
         spectra = fft(dual, norm="ortho")

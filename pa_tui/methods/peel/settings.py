@@ -7,5 +7,5 @@ from pa_tui.section import Section
 
 class PeelSettings(Section):
     rounds: int = Field(
-        6, ge=1, le=100, description="Rounds of learning where the sources are. The first half are tested."
+        8, ge=1, le=100, description="Rounds of learning where the sources are. The first half are tested."
     )

@@ -9,7 +9,7 @@ magnitude of `realness` runs from 0 (any phase) to 1 (real), and its angle is tw
 from collections.abc import Callable, Iterator
 from copy import copy
 from dataclasses import dataclass, replace
-from math import ceil, pi, prod
+from math import ceil, prod
 
 import numpy as np
 import torch
@@ -30,16 +30,18 @@ class Shape:
 
     tilt: float  # a point's pulse is sharper than the traces of edges or vessels, by this power of the frequency
     kept: float  # the model holds the likeliest points only: this many for each complex sample of the traces
-    refit: bool
+    pooled: float  # lattice steps over which points share their evidence; with fewer, variances follow the streaks
+    refit: bool  # see below
 
 
-PLANE, VOLUME = Shape(tilt=0.25, kept=3, refit=False), Shape(tilt=1, kept=2, refit=True)
+PLANE = Shape(tilt=0.25, kept=3, pooled=1.75, refit=False)
+VOLUME = Shape(tilt=1, kept=2, pooled=0.8, refit=True)
 MOST_KEPT = 0.4  # of the lattice; more adds time and no quality
 # A volume has more unknowns than samples, so its many weak points take signal from faint vessels. The image therefore
-# comes from a refit of this share of the points, with this power of their variances.
-REFIT_SHARE, REFIT_POWER, REFIT_GAIN = 0.5, 0.4, 3
+# comes from a refit of this share of the points, with their variances raised to this power and multiplied. On
+# simulated vessel trees that lifts the faint ones from 0.8 of their amplitude to 0.86; a plane would lose 0.5 dB.
+REFIT_SHARE, REFIT_POWER, REFIT_GAIN = 0.5, 0.6, 10
 SURROUND = 1.6  # the lattice's area or volume over the grid's: what lies just outside streaks into the image
-POOLED = 24  # points that share their evidence; with fewer, variances follow the streaks
 DRAWN_BLUR = 2.5  # the drawn scan's pull is blurred that much wider, since it is a single random sample
 PRIOR = 1e-3  # see `mackay`
 MOST_REAL = 0.98  # leaves 1 % of the variance imaginary, from which the evidence can raise it again
@@ -66,10 +68,9 @@ class Sources:
         self._pulse = band.shape * (bins / band.size) ** self._shape.tilt / droop / band.size**0.5
         self._variance = (band.window.sum(1).mean() / (2 * count)).expand(count)  # half of the traces' power
         self.realness = torch.zeros((), dtype=torch.complex64, device=device)
-        width = POOLED ** (1 / dimensions) / (4 * pi) ** 0.5
         self._narrow, self._wide = (
             [gaussian_blur(torch.arange(n, device=device), each) for n in self._counts]
-            for each in (width, DRAWN_BLUR * width)
+            for each in (self._shape.pooled, DRAWN_BLUR * self._shape.pooled)
         )
         self._draws = white_noise(random, (min(count, DRAWS),), device)
         self._keep(torch.arange(1, device=device))  # as good as none, until `learn` has found some
@@ -77,6 +78,10 @@ class Sources:
     def amplitudes(self, dual: Tensor) -> Tensor:
         """The likeliest ones, given the spectra of C^-1 y."""
         return self._respond(self._pull(dual))
+
+    def overlap(self, spectra: Tensor) -> Tensor:
+        """For each channel, the energy of its back-projection, weighted by the variances."""
+        return power(self._pull(spectra)) @ self._kept_variance
 
     def sound(self, amplitudes: Tensor, detectors: Tensor | None = None) -> Tensor:
         """The spectra at the scan's own detectors, or at these rows of another array's `Segments`."""

@@ -15,8 +15,7 @@ f32 = np.float32
 
 def scatter(points: Tensor, amplitudes: Tensor, detectors: Tensor, rate: float, samples: int) -> Tensor:
     """(pairs, points, 4) amplitudes to (pairs, detectors, samples, 4) traces."""
-    twice = amplitudes.repeat(1, 1, 2).numpy()
-    return torch.from_numpy(_scatter(points.numpy(), twice, detectors.numpy(), f32(rate), samples))
+    return torch.from_numpy(_scatter(points.numpy(), amplitudes.numpy(), detectors.numpy(), f32(rate), samples))
 
 
 def gather(points: Tensor, traces: Tensor, detectors: Tensor, rate: float) -> Tensor:
@@ -65,9 +64,13 @@ def _add_shares(typing_context: Any, target: Any, to: Any, source: Any, at: Any,
 
 
 @numba.njit(parallel=True, fastmath=True, error_model="numpy", cache=True, nogil=True)
-def _scatter(points: np.ndarray, twice: np.ndarray, detectors: np.ndarray, rate: f32, samples: int) -> np.ndarray:
-    """`twice` holds each amplitude two times over."""
-    pairs, count, _ = twice.shape
+def _scatter(points: np.ndarray, amplitudes: np.ndarray, detectors: np.ndarray, rate: f32, samples: int) -> np.ndarray:
+    pairs, count, _ = amplitudes.shape
+    twice = np.empty((pairs, count, 8), f32)
+    for pair in range(pairs):
+        for k in range(count):
+            for lane in range(4):
+                twice[pair, k, lane] = twice[pair, k, lane + 4] = amplitudes[pair, k, lane]
     traces = np.empty((pairs, len(detectors), samples, 4), f32)
     for d in numba.prange(len(detectors)):
         index, part = np.empty(CHUNK, np.uint32), np.empty(CHUNK, f32)

@@ -48,7 +48,7 @@ def ring(count, phantom=None, **options):
 
 
 def peel(traces, layout, places=(), cleaner=None, **settings):
-    """The guarded result of one or more shots, and its curves."""
+    """The result, with no guard, of one or more shots, and its curves."""
     curves, fractions = defaultdict(list), []
 
     def tick(fraction, losses=None, preview=None):
@@ -58,8 +58,8 @@ def peel(traces, layout, places=(), cleaner=None, **settings):
 
     traces = traces.view(-1, *traces.shape[-2:])
     batch = Batch(traces, layout, "ubp", backproject(traces, layout), places=places)
-    cleaned = (cleaner or Peel(Settings(**settings))).run(batch, tick)
-    assert all(0 <= fraction <= 1 for fraction in fractions)
+    cleaned = (cleaner or Peel(Settings(**settings))).clean(batch, tick)
+    assert fractions == sorted(fractions) and all(0 <= fraction <= 1 for fraction in fractions)
     return cleaned, curves
 
 

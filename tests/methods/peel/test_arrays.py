@@ -1,6 +1,8 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from scipy.spatial import KDTree
 
@@ -74,6 +76,13 @@ def test_the_space_between_rows_is_filled(name, axis, step):
     assert np.diff(places).max() <= step / 2 + 1e-9
 
 
+def test_the_space_between_the_turns_of_a_fine_arc_is_filled():
+    tilt, turn = np.meshgrid(np.linspace(-0.5, 0.5, 32), np.arange(9) * 2 * np.pi / 9)
+    positions = np.stack([np.cos(tilt) * np.cos(turn), np.cos(tilt) * np.sin(turn), np.sin(tilt)], -1).reshape(-1, 3)
+    x, y, _ = dense_array(layout_of(RADIUS * positions)).positions.T
+    assert np.diff(np.sort(np.arctan2(y, x))).max() < 2 * np.pi / 9 / 4
+
+
 def test_one_dead_element_is_bridged():
     ring = arrays.ring(32, RADIUS)
     assert KDTree(dense_array(layout_of(ring[1:])).positions).query(ring[0])[0] < 1e-4
@@ -85,9 +94,11 @@ def test_an_array_that_resolves_the_grid_gains_nothing():
 
 @settings(max_examples=15)
 @given(st.integers(8, 80), st.integers(0, 1000))
+@example(8, 5)
 def test_any_coordinates_on_a_patch_stay_on_it(count, seed):
     positions = np.c_[np.random.default_rng(seed).uniform(-0.01, 0.01, (count, 2)), np.zeros(count)] + BELOW
-    dense = dense_array(layout_of(positions)).positions
+    # The normals are given, because a few points near a circle would be taken for a ring, and filled in as one.
+    dense = dense_array(replace(layout_of(positions), normals=np.tile([0.0, 0, 1], (count, 1)))).positions
     assert len(dense) > count
     assert (dense >= positions.min(0) - 1e-9).all() and (dense <= positions.max(0) + 1e-9).all()
 

@@ -8,7 +8,6 @@ from scipy import ndimage
 import pa_tui
 from pa_tui.geometry import arrays
 from pa_tui.geometry.grid import Grid
-from pa_tui.methods.peel import model
 from pa_tui.methods.peel.cleaner import NOT_PEELED
 from pa_tui.recon.backproject import backproject
 from pa_tui.recon.filters import filter_traces
@@ -18,8 +17,7 @@ from tests.methods.peel.scans import CUBE, SQUARE, discs, gain_db, gain_of, peel
 BELOW = np.array([0, 0, -0.01])
 
 
-def test_faint_vessels_rise_out_of_the_streaks(monkeypatch):
-    monkeypatch.setattr(model, "FEWEST_KEPT", 1)  # as in a large volume, the model holds a small part
+def test_faint_vessels_rise_out_of_the_streaks():
     phantom, faint = vessels()
     sparse, dense = (scan(phantom, arrays.sphere(count, 0.025), CUBE, "ubp") for count in (72, 1000))
     direct, reference, (cleaned, curves) = backproject(*sparse), backproject(*dense), peel(*sparse)
@@ -31,8 +29,8 @@ def test_faint_vessels_rise_out_of_the_streaks(monkeypatch):
 
     assert found(direct) < 0.3 and found(peeled) > 0.9
     assert gain_db(direct, peeled, reference) > 10
-    assert 0.5 < peeled[faint].mean() / reference[faint].mean() < 1.1
-    assert 0.95 < peeled[bright].mean() / reference[bright].mean() < 1.05
+    assert 0.8 < peeled[faint].mean() / reference[faint].mean() < 1.1
+    assert 0.92 < peeled[bright].mean() / reference[bright].mean() < 1.05
     assert 0.7 < cleaned.metrics["explained"] == pytest.approx(1 - curves["held-out"][-1])
     assert len(curves["fit"]) == len(curves["held-out"]) > 2
     assert not cleaned.flags
@@ -51,9 +49,9 @@ def test_a_line_with_a_delayed_record_that_ends_inside_an_x_z_plane(kind):
     grid = Grid.from_fov([-3.2e-3, 3.2e-3, 0, 0, 6.8e-3, 13.2e-3], 1e-4)
     sparse, dense = (
         scan(phantom, arrays.linear(count, 0.018 / (count - 1)), grid, kind, delay=4e-6, samples=250)
-        for count in (16, 241)
+        for count in (9, 241)
     )
-    assert gain_of(sparse, dense) > 0
+    assert gain_of(sparse, dense) > 3
 
 
 @pytest.mark.parametrize(
