@@ -51,6 +51,7 @@ def test_with_a_gpu_every_need_and_every_method_is_checked(gpu, driver, monkeypa
     driver()
     monkeypatch.setattr(doctor, "METHODS", METHODS)
     monkeypatch.setattr(doctor, "SHIPPED_FILES", doctor.SHIPPED_FILES | BRIEF)
+    monkeypatch.setattr(doctor, "SCENE", doctor.SCENE.model_copy(update={"size": 24, "detectors": 32}))
     details, failed = run_doctor()
     assert failed.keys() <= {"headers"}  # the pretend GPU does without them
     assert {"driver", "card", "torch", "compiler", "headers", "folders", "terminal"} <= details.keys()

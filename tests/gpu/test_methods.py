@@ -28,14 +28,14 @@ def on_the_cpu():
 
 
 @pytest.mark.parametrize("case", range(len(CASES)), ids=lambda case: " ".join(map(str, CASES[case])))
-def test_a_run(plug_in, capability, case, scans, on_the_cpu, tmp_path, monkeypatch):
+def test_a_run(plug_in, capability, case, scans, on_the_cpu, tmp_path):
     method, scan, extra = CASES[case]
     settings = BRIEF | {"method": method} | extra
     if case not in on_the_cpu:
         on_the_cpu[case] = pa_tui.process(scans[scan], tmp_path, settings | {"device": "cpu"})
     here, gpu = on_the_cpu[case], plug_in(capability, count=2, checked=True)
     there = pa_tui.process(scans[scan], tmp_path, settings | {"device": "cuda:1"})
-    print(method, scan, gpu.launches.total(), gpu.waits.total(), gpu.waits.most_common(6))
+    print(f"{gpu.launches.total()} launches; {gpu.waits.total()} waits, most at {gpu.waits.most_common(6)}")
     assert device_of(there) == f"Pretend sm_{capability}"
     assert there.flags == here.flags
     assert there.metrics.get("verdict") == here.metrics.get("verdict")
@@ -43,13 +43,15 @@ def test_a_run(plug_in, capability, case, scans, on_the_cpu, tmp_path, monkeypat
         assert difference(there.projection(kind, "xy"), here.projection(kind, "xy")) < (1e-3 if kind == "ubp" else 0.05)
     assert gpu.contexts == {1}
     assert not gpu.hazards
+    # A loop over steps, slices or detectors that waited each time would exceed this.
+    assert max(count for site, count in gpu.waits.items() if "upload" not in site) <= 20
 
 
 def test_the_self_check_a_reference_and_live_previews(each_gpu, scans, tmp_path, monkeypatch):
     monkeypatch.setattr(reporter, "PREVIEW_SECONDS", 0)
     scores, shown = {}, {}
     for device in ("cpu", "cuda"):
-        events, settings = [], BRIEF | {"method": "zs-a2a", "device": device}
+        events, settings = [], BRIEF | {"method": "zs-a2a", "zs_a2a.steps": 5, "device": device}
         run = pa_tui.process(scans["volume"], tmp_path, settings, report=events.append)
         shown[device] = [event.preview for event in events if event.preview and event.losses][-1].projections["xz"]
         against = pa_tui.process(scans["volume"], tmp_path, settings | {"metrics.reference": str(scans["volume"])})

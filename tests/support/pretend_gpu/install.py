@@ -58,6 +58,8 @@ def installed(gpu):
         stack.enter_context(mock.patch.multiple(torch.cuda, **_cuda_api(gpu)))
         stack.enter_context(mock.patch.object(torch.version, "cuda", "13.0"))
         stack.enter_context(mock.patch.object(triton.runtime.driver, "_active", TritonDriver(gpu)))
+        # Each process would otherwise hash all of Triton's files.
+        stack.enter_context(mock.patch("triton.runtime.cache.triton_key", lambda: f"pretend {triton.__version__}"))
         stack.enter_context(mock.patch.object(JITFunction, "run", launch_kernel))
         stack.enter_context(mock.patch.object(threading.Thread, "start", start_thread))
         with Functions(gpu), Operations(gpu):

@@ -83,12 +83,11 @@ def adds_floats_atomically(ptx):
 @cache
 def _library(ptx):
     """Compiled once for all processes, and kept in Triton's cache."""
-    source = _translate(ptx)
-    stored = get_cache_manager(hashlib.sha256(source.encode()).hexdigest())
+    stored = get_cache_manager(hashlib.sha256(ptx.encode() + Path(__file__).read_bytes()).hexdigest())
     if not stored.get_file("pretend.so"):
         with tempfile.TemporaryDirectory() as folder:
             library = Path(folder, "pretend.so")
-            subprocess.run([*GCC, "-xc", "-", "-lm", "-o", library], input=source, text=True, check=True)
+            subprocess.run([*GCC, "-xc", "-", "-lm", "-o", library], input=_translate(ptx), text=True, check=True)
             stored.put(library.read_bytes(), library.name)
     return ctypes.CDLL(stored.get_file("pretend.so"))
 
