@@ -102,6 +102,7 @@ def test_a_poisoned_process_on_a_cluster_fails_no_other_scan(tmp_path):
 
 
 def test_the_mouse_is_imaged_and_cleaned_on_the_gpu_and_also_when_it_fails_in_training(real_data, tmp_path):
+    """It takes minutes: the default method ends with peel, whose kernels run here one thread at a time."""
     machine, mouse = PretendMachine(tmp_path / "machine"), real_data / "mouse_patato/test_data.hdf5"
     with Harness(tmp_path, environment=machine.environment) as harness:
         harness.config.write_text('watch.folder = "hot"\nengine.store_folder = "state"\n')
@@ -110,7 +111,7 @@ def test_the_mouse_is_imaged_and_cleaned_on_the_gpu_and_also_when_it_fails_in_tr
 
         def cleaned(name):
             shutil.copy(mouse, harness.hot / name)
-            until(lambda: [run for run in harness.runs(name) if run.result and not run.checking], 900, 0.5)
+            until(lambda: [run for run in harness.runs(name) if run.result], 1800, 0.5)
             return result_of(harness, name)
 
         sound = cleaned("sound.hdf5")
@@ -118,7 +119,7 @@ def test_the_mouse_is_imaged_and_cleaned_on_the_gpu_and_also_when_it_fails_in_tr
         machine.fail("graph", after=100)
         faulted = cleaned("faulted.hdf5")
         assert harness.worker(other_than=worker)
-    assert device_of(sound) == PRETEND and launched["_accumulate"] and launched["graph"] > 100
+    assert device_of(sound) == PRETEND and launched["_accumulate"] and launched["_scatter"] and launched["graph"] > 100
     assert [flag for flag in faulted.flags if flag not in sound.flags] == [
         f"{FAILED}: CUDA error: an illegal memory access was encountered"
     ]

@@ -24,12 +24,14 @@ INLINE double f64(word w) { return (union { word w; double f; }){.w = w}.f; }
 INLINE word from_f32(float f) { return (union { uint32_t w; float f; }){.f = f}.w; }
 INLINE word from_f64(double f) { return (union { word w; double f; }){.f = f}.w; }
 
-/* `spans` holds the start and the end of each tensor, and then a zero. */
-static int legal(const word *spans, word address, word size) {
-    for (; spans[0]; spans += 2)
-        if (address >= spans[0] && address + size <= spans[1]) return (address & (size - 1)) == 0;
-    return 0;
+/* `spans` holds the start and the end of each tensor, and then a zero. Each instruction tries its `last` one first. */
+static int find(const word *spans, word address, word size, word *last) {
+    for (*last = 0; spans[*last]; *last += 2)
+        if (address >= spans[*last] && address + size <= spans[*last + 1]) return 1;
+    return *last = 0;
 }
+#define CHECK(address, size) { static word last; word at = address; \\
+    if (at % size || ((at < spans[last] || at + size > spans[last + 1]) && !find(spans, at, size, &last))) return 0; }
 
 static int thread(const word *parameters, const word *spans, word r_tid_x,
         word r_ctaid_x, word r_ctaid_y, word r_ctaid_z, word r_nctaid_x, word r_nctaid_y, word r_nctaid_z) {
@@ -70,8 +72,9 @@ def run(ptx, grid, parameters, spans):
     if any(length > largest for length, largest in zip(grid, LARGEST_GRID, strict=True)):
         raise RuntimeError("Triton Error [CUDA]: invalid argument")
     edges = [edge for span in spans if span[0] for edge in span]
+    edges += [0] * (2 * len(parameters) + 2 - len(edges))  # as long on every launch, since `last` outlives one
     # Triton adds two parameters of its own, for scratch memory.
-    arrays = [(ctypes.c_uint64 * len(values))(*values) for values in ([*parameters, 0, 0], [*edges, 0], grid)]
+    arrays = [(ctypes.c_uint64 * len(values))(*values) for values in ([*parameters, 0, 0], edges, grid)]
     return bool(_library(ptx).launch(*arrays))
 
 
@@ -159,7 +162,7 @@ def _memory_access(parts, operands):
         combined = EXPRESSIONS[parts[-2]].format(_read("%old", kind), _read(registers[-1], kind))
         steps = [f"r_old = {cells[0]};", _write("%new", kind, combined), f"{cells[0]} = r_new;"]
         steps += [f"{_word(registers[0])} = r_old;"] if name == "atom" else []
-    return f"if (!legal(spans, {address}, {count * int(kind[1:]) // 8})) return 0; {' '.join(steps)}"
+    return f"CHECK({address}, {count * int(kind[1:]) // 8}) {' '.join(steps)}"
 
 
 def _split_or_join(operands):
