@@ -104,7 +104,9 @@ def clean(
 
     def attempt(device: Device) -> Image:
         reporter.losses.clear()
-        imager = Imager(completed(acquisition, settings, device.torch), settings, device.torch, reporter)
+        imager = Imager(
+            completed(acquisition, settings, device.torch, settings.output.folder), settings, device.torch, reporter
+        )
         images = imager.images(shot)
         volumes = {kind: each.volumes[0].cpu().numpy() for kind, each in images.items() if each.volumes is not None}
         projections = {kind: first_projections(each.projections) for kind, each in images.items()}

@@ -189,9 +189,9 @@ class Client:
         self._checked({"signal.speed_of_sound": speed_of_sound})
         self._request(requests.Annotate(scan_id, {"speed_of_sound": speed_of_sound}, fingerprint=fingerprint))
 
-    def accept_calibration(self, scan_id: int, values: Overrides) -> None:
+    def accept_calibration(self, scan_id: int, values: Overrides, fingerprint: str | None = None) -> None:
         """As `accept_speed`, for the other settings that calibration finds. They replace those accepted before."""
-        self._request(requests.Annotate(scan_id, {"calibration": self._checked(values)}))
+        self._request(requests.Annotate(scan_id, {"calibration": self._checked(values)}, fingerprint=fingerprint))
 
     def diagnostic(
         self, scan_id: int, name: str, arguments: Mapping[str, Any], overrides: Overrides | None = None

@@ -97,7 +97,7 @@ def run_diagnostic(
 
     def attempt(device: Device) -> dict[str, np.ndarray]:
         with reporter.stage(Stage.BACKPROJECT, 1):
-            whole = scan if name in ("sinogram", "focus") else completed(scan, settings, device.torch)
+            whole = scan if name in ("sinogram", "focus") else _completed(scan, _Same(settings), device.torch)
             answer = DIAGNOSTICS[name](
                 _shot(whole, frame, wavelength, device.torch), settings, arguments, reporter.tick
             )
@@ -119,6 +119,11 @@ class _Same:
 @lru_cache(maxsize=1)
 def _open(source: Path, state: object, key: _Same) -> Acquisition:
     return open_scan(source, key.settings)
+
+
+@lru_cache(maxsize=1)
+def _completed(scan: Acquisition, key: _Same, device: torch.device) -> Acquisition:
+    return completed(scan, key.settings, device)
 
 
 @dataclass(frozen=True)

@@ -17,7 +17,7 @@ from pa_tui.errors import Cancelled, PaTuiError, ScanError
 from pa_tui.flags import Flag
 from pa_tui.gpu import describe_error
 from pa_tui.methods.registry import METHODS
-from pa_tui.pipeline.assumptions import completed
+from pa_tui.pipeline.assumptions import completed, filter_to_keep
 from pa_tui.pipeline.batches import Shots, read_batches, read_shot
 from pa_tui.pipeline.device import Device, choose_device, is_callers_own, record_success, run_on_device
 from pa_tui.pipeline.imaging import Imager, Images
@@ -25,7 +25,7 @@ from pa_tui.pipeline.reporter import Reporter
 from pa_tui.pipeline.scoring import score_run
 from pa_tui.pipeline.startup_check import load_cpu_kernel
 from pa_tui.progress import Report, Stage, ignore
-from pa_tui.results import Result
+from pa_tui.results import Result, instruments
 from pa_tui.results.history import read_runs
 from pa_tui.results.needs import Needs
 from pa_tui.results.plan import CLEANING_FAILED, Plan, plan_run
@@ -82,14 +82,14 @@ def fail_with_direct_image(plan: Plan, failure: Exception, reporter: Reporter) -
     raise failure
 
 
-def preview(acquisition: Acquisition, settings: Settings, report: Report) -> None:
-    """Report the first direct image, and write nothing."""
+def preview(acquisition: Acquisition, settings: Settings, report: Report, out: Path | None = None) -> None:
+    """Report the first direct image as a run into `out` would make it, and write nothing."""
     direct, reporter = override(settings, {"method": "ubp"}), Reporter(report)
     with Needs.of(acquisition, direct).explaining_lack_of_memory():
         shot = read_shot(acquisition, 0, 0)
 
         def attempt(device: Device) -> None:
-            Imager(completed(acquisition, settings, device.torch), direct, device.torch, reporter).images(shot)
+            Imager(completed(acquisition, settings, device.torch, out), direct, device.torch, reporter).images(shot)
 
         run_on_device(settings.device, attempt)
 
@@ -107,7 +107,9 @@ def _save_direct(plan: Plan, failure: Exception, reporter: Reporter) -> Path:
 def _attempt(plan: Plan, reporter: Reporter, flags: Sequence[Flag], device: Device) -> Result:
     reporter.losses.clear()
     with reporter.stage(Stage.READ):
-        plan = replace(plan, acquisition=completed(plan.acquisition, plan.settings, device.torch))
+        opened, out = plan.acquisition, plan.folder.parent
+        plan = replace(plan, acquisition=completed(opened, plan.settings, device.torch, out))
+        chosen = filter_to_keep(opened, plan.settings, device.torch, out)
         size = plan.acquisition.frames, len(plan.acquisition.wavelengths_nm)
         imager = Imager(plan.acquisition, plan.settings, device.torch, reporter, run_size=size)
     with ExitStack() as stack:
@@ -121,6 +123,8 @@ def _attempt(plan: Plan, reporter: Reporter, flags: Sequence[Flag], device: Devi
         details = {"seconds": reporter.seconds, "device": device.label, "versions": VERSIONS}
         flags = [*flags, *imager.flags, *device.flags]
         path = writer.seal(metrics | imager.metrics, flags, details, imager.arrays, reporter.losses, regions)
+    if chosen:
+        instruments.remember(out, opened, chosen)
     record_success(device)
     return Result(path)
 

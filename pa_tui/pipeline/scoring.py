@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import replace
+from math import degrees
 from pathlib import Path
 
 import numpy as np
@@ -9,13 +10,13 @@ import torch
 from torch import Tensor
 
 from pa_tui.acquisition import open_scan
-from pa_tui.config import Settings
+from pa_tui.config import Settings, override
 from pa_tui.errors import ResultError, ScanError
 from pa_tui.geometry.grid import Grid
 from pa_tui.metrics import Metrics, Scores
 from pa_tui.metrics.contrast import Regions, choose_regions, contrast_scores
 from pa_tui.metrics.similarity import psnr, ssim
-from pa_tui.pipeline.assumptions import completed
+from pa_tui.pipeline.assumptions import with_body
 from pa_tui.pipeline.batches import load_frame
 from pa_tui.recon.backproject import backproject
 from pa_tui.results import Result, read_notes
@@ -29,7 +30,8 @@ def score_run(plan: Plan, writer: RunWriter, device: torch.device) -> tuple[Metr
     fresh = choose_regions(writer.first["ubp"][grid.main_view], grid)
     metrics = contrast_scores(writer.first, writer.settle_regions(read_notes(plan.folder), fresh), grid)
     if path := plan.settings.metrics.reference:
-        reference = load_reference(path, plan.settings, grid, device)
+        alike = {"signal.filter": plan.acquisition.filter, "signal.phase_deg": degrees(plan.acquisition.phase)}
+        reference = load_reference(path, override(plan.settings, alike), grid, device)
         volumes = {kind: torch.from_numpy(volume).to(reference) for kind, volume in writer.first_volumes().items()}
         metrics |= similarity_scores(volumes, reference, path.name)
     return metrics, fresh
@@ -51,7 +53,7 @@ def load_reference(path: Path, settings: Settings, grid: Grid, device: torch.dev
         dense = open_scan(path, settings)
         if dense.stack_z is not None:
             raise ScanError(f"{path.name}: a sweep cannot be a reference. Process it, and give its result.") from None
-        traces, layout = load_frame(completed(dense, settings, device), 0, device)
+        traces, layout = load_frame(with_body(dense, settings, device), 0, device)
         return backproject(traces[0], replace(layout, grid=grid))
     if result.grid.shape != grid.shape or not all(map(np.allclose, result.grid.axes, grid.axes)):
         raise ScanError(f"{path.name}: the reference is on another grid. Give its scan, or process it on this grid.")

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -9,11 +10,13 @@ from pa_tui.acquisition import Acquisition
 from pa_tui.errors import ScanError
 from pa_tui.geometry.body import Body
 from pa_tui.geometry.layout import Layout
+from pa_tui.geometry.surface import fit_surface
 from pa_tui.pipeline.batches import Shots
 from pa_tui.recon.calibration.body import can_find_body, fit_body
 from pa_tui.recon.calibration.receiver import suits_ubp
 from pa_tui.recon.calibration.search import Correction, Fit, Search
 from pa_tui.recon.calibration.views import Views
+from pa_tui.recon.preview import thin
 
 
 class Shot:
@@ -27,7 +30,11 @@ class Shot:
         return traces[0], layout
 
     def views(self, detectors: int = 512) -> Views:
-        return Views(*self.filtered("none", 0), detectors)
+        """From at most that many detectors, which alone are filtered."""
+        shots, layout = self._shots, self.acquisition.layout
+        kept = thin(layout.select(shots.usable), detectors)
+        some = replace(shots, raw=shots.raw[:, kept], usable=np.flatnonzero(shots.usable)[kept])
+        return Views(*Shot(self.acquisition, some, self._device).filtered("none", 0), fit_surface(layout.positions))
 
     def suitable_filter(self, search: Search, fit: Fit, phase: float) -> str:
         """Either "ubp", or "none" to stand for both filters that take no derivative."""

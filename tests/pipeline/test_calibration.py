@@ -4,12 +4,11 @@ import numpy as np
 import pytest
 
 import pa_tui
-from benchmarks.calibrate import Trial
 from pa_tui.errors import ScanError, SettingsError
 from pa_tui.geometry import arrays
-from pa_tui.geometry.body import Body
 from pa_tui.geometry.layout import move_outwards
 from pa_tui.simulate import phantoms, pressure, write_ipasc
+from tests.support.scanners import FastBody, Trial
 from tests.support.scenes import traces_through
 
 RING = {"array.shape": "ring", "array.radius_mm": 20, "signal.sampling_rate_mhz": 40, "signal.speed_of_sound": 1500}
@@ -131,26 +130,15 @@ def test_an_arc_does_not_collapse_its_discs(load):
 
 
 def test_two_speeds_sharpen_a_point_at_the_rim_of_a_faster_body(load, tmp_path):
-    body, rng = Body(1560, (5e-4, -3e-4), (8e-3, 6.5e-3), 0.5), np.random.default_rng(0)
-    unit = np.sqrt(np.r_[0.85, rng.uniform(0, 0.85, 24)]) * np.exp(2j * np.pi * rng.random(25))
-    points = np.c_[np.linalg.solve(body.to_circle, [unit.real, unit.imag]).T + body.centre, np.zeros(25)]
-    uniform, fast = (traces_through(medium, points, arrays.ring(192, 0.02), 1024) for medium in (None, body))
-    field = RING | {"grid.fov_mm": [-9.6, 9.6, -9.6, 9.6, 0, 0]}
-    x, y, _ = points[0] * 1e3
-    rim = {"grid.fov_mm": [x - 0.6, x + 0.6, y - 0.6, y + 0.6, 0, 0], "grid.spacing_mm": 0.02}
-
-    def width(traces, settings):
-        image = pa_tui.reconstruct(load(traces, RING | settings | rim)).ubp
-        return np.sqrt((image > image.max() / 2).sum())
-
-    two = pa_tui.calibrate(load(fast, field), pictures=False).candidates[0].settings
-    assert two["signal.body_speed_of_sound"] == pytest.approx(1560, abs=15)
-    assert width(fast, two) < 1.2 * width(uniform, {}) < width(fast, {})
+    scene = FastBody(0, radius_mm=20)
+    two = pa_tui.calibrate(load(scene.traces, scene.stated), pictures=False).candidates[0].settings
+    assert two["signal.body_speed_of_sound"] == pytest.approx(1560, abs=10)
+    assert scene.width(two) < 1.2 < scene.width({})
 
     # Given only the speed, a run finds the outline and records it.
-    result = pa_tui.process(tmp_path / "scan.npy", tmp_path / "out", field | {"signal.body_speed_of_sound": 1560})
-    x, y, *radii, _ = result.settings["signal"]["body_outline"]
-    assert [x, y, *sorted(radii)] == pytest.approx([0.5, -0.3, 6.5, 8], abs=0.5)
+    speed = {"signal.body_speed_of_sound": 1560, "method": "ubp"}
+    result = pa_tui.process(tmp_path / "scan.npy", tmp_path / "out", scene.stated | speed)
+    assert result.settings["signal"]["body_outline"][:4] == pytest.approx(scene.body.outline[:4], abs=0.5)
 
 
 def test_an_outline_is_asked_for_where_it_cannot_be_found(load):

@@ -199,8 +199,9 @@ def test_the_direct_image_is_written_and_the_next_batch_read_while_the_cleaner_w
 
     def while_training(progress):
         if progress.losses and not seen:
-            until(lambda: check_frame.call_count == 2 and next(out.glob(".*.partial")).stat().st_size > 4 * 24 * 32, 30)
+            # The focus check reads the first frame too.
+            until(lambda: check_frame.call_count == 3 and next(out.glob(".*.partial")).stat().st_size > 4 * 24 * 32, 30)
             seen.append(check_frame.call_count)
 
     pa_tui.process(path, out, BRIEF, report=while_training)
-    assert seen == [2]
+    assert seen == [3]

@@ -83,7 +83,7 @@ def _image(job: ImageJob, settings: Settings, report: Report, send: Callable[[Ne
             with suppress(ResultError, OSError):  # the new result stands without that
                 absorb_shorter_run(result)
         return Ended(job.number, Outcome.DONE, result=result.path)
-    preview(acquisition, settings, report)
+    preview(acquisition, settings, report, job.out if job.notes is None else None)
     if wait:
         return Ended(job.number, Outcome.ENDS_IN_ZEROS, "ends in zeros: waiting in case it is still being written")
     return Ended(job.number, Outcome.DONE)

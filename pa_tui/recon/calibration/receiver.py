@@ -60,7 +60,7 @@ def suits_ubp(search: Search, filtered: Callable[[str, float], tuple[Tensor, Lay
         picture = backproject(*sampled(*filtered(kind, turn), SAMPLE_WORK)).double()
         return float(picture.clamp_max(0).square().sum() / picture.square().sum().clamp_min(1e-300))
 
-    if views.noise_in_derivative > 0.9 and negative_share("ubp") > SPECKLE:
+    if views.is_noisy and negative_share("ubp") > SPECKLE:
         return False
     if search.dimensions == 2 and not search.opposed:
         return True  # from one side, an object's shape turns the phase as much as a receiver does

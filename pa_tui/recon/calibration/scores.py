@@ -134,7 +134,7 @@ def sparsity(images: Sequence[np.ndarray], spacing: float, reach: float, step: f
 
     Speckle scores 0.32 by the first and 0 by the second. The phase is that of the brightest voxels.
     """
-    axes, count = range(1, images[0].ndim + 1), round(reach / step)
+    axes, count = range(1, images[0].ndim + 1), max(round(reach / step), int(reach > 0))
     wave = polar(images[0].shape)[0] * np.float32(2 * np.pi / spacing)
     stack = np.stack(images)
     stack /= np.sqrt(np.mean(np.abs(stack) ** 2)) + np.float32(1e-30)

@@ -118,14 +118,14 @@ class Search:
         """Best first. With nothing to find, the one candidate is the layout as it is."""
         if self.moving is None or not self.peaks:
             return [self.refine(Correction(), 2, held=True)]
-        fits, others = [self._climb(self.peaks[0], 4)], self
+        fits, others = [self.climb(self.peaks[0], 4)], self
         if self.oval:  # a ring has one shape, which the other candidates then take over
             fits[0] = self.without_needless_ovality(fits[0])
             others = Search(self.views, self.moving, start=Correction(ovality=fits[0].correction.ovality))
         for rank, peak in enumerate(others.peaks[:CANDIDATES]):
             tick((rank + 1) / (CANDIDATES + 1))
             if abs(others.overview.summit(peak) - self.overview.summit(self.peaks[0])) > self.coarse.spacing:
-                fit = others._climb(peak, 2)
+                fit = others.climb(peak, 2)
                 if all(abs(self.offset(fit) - self.offset(other)) > self.views.wavelength / 4 for other in fits):
                     fits.append(fit)
         # An offset that carries the object out of the field leaves only tails, which may well agree.
@@ -133,7 +133,8 @@ class Search:
         fits = [fit for fit, energy in zip(fits, energies, strict=True) if energy >= max(energies) / 10]
         return sorted(fits, key=lambda fit: -fit.score)[:CANDIDATES]
 
-    def _climb(self, peak: int, rounds: int) -> Fit:
+    def climb(self, peak: int, rounds: int) -> Fit:
+        """Refine one of the overview's peaks."""
         fit = self.refine(self.moved(self._start, self.overview.summit(peak), self.overview.ovalities[peak]), rounds)
         return fit if self.fine_scores_compare else replace(fit, score=float(self.heights[peak]))
 

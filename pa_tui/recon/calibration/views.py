@@ -16,9 +16,8 @@ from torch import Tensor
 
 from pa_tui.geometry.grid import Grid
 from pa_tui.geometry.layout import Layout, unit
-from pa_tui.geometry.surface import Surface, fit_surface
+from pa_tui.geometry.surface import Surface
 from pa_tui.recon.backproject import backproject
-from pa_tui.recon.preview import thin
 
 REACH = 6.5e-3  # m of path to either side: a radius 2 mm off and a trigger 2 us off, with room to spare
 VOXELS_PER_WAVE = 2.4  # at the top of the band; the limit is 2
@@ -28,10 +27,13 @@ OPPOSITE = np.cos(np.radians(12))  # within this, two detectors face each other
 
 
 class Views:
-    """One shot's traces, cut to the samples that can matter. `traces` is (detectors, samples), with no filter."""
+    """One shot's traces, cut to the samples that can matter.
 
-    def __init__(self, traces: Tensor, layout: Layout, detectors: int = 512) -> None:
-        self.surface = surface = fit_surface(layout.positions)
+    `traces` is (detectors, samples), with no filter. `surface` is that of the whole array.
+    """
+
+    def __init__(self, traces: Tensor, layout: Layout, surface: Surface) -> None:
+        self.surface = surface
         inwards = float(np.sum(layout.normals * (surface.centre - layout.positions))) > 0
         self.has_radius = surface.kind in ("curve", "sphere") and inwards  # a convex probe is taken as a flat one
         self.free = _free_axes(layout, surface)
@@ -39,13 +41,11 @@ class Views:
         self.reach = min(REACH, 0.3 * self.distance)
         self.device = traces.device
 
-        kept = thin(layout, detectors)
-        layout = layout.select(kept)
         nearest, farthest = layout.distances()
         spare = 1.5 * self.reach / layout.speed_of_sound * layout.sampling_rate
         first = int(np.clip(nearest.min() - spare - layout.first_sample, 0, max(0, traces.shape[1] - 16)))
         last = int(np.clip(farthest.max() + spare - layout.first_sample, first + 16, None))
-        cut = traces[kept, first:last].cpu().numpy()
+        cut = traces[:, first:last].nan_to_num(0, 0, 0).cpu().numpy()
         cut = cut / max(float(np.abs(cut).max()), 1e-30) * taper(cut.shape[1], 0.04)
         self.layout = replace(layout, delay=layout.delay + first / layout.sampling_rate)
         self._length = 2 * fft.next_fast_len(ceil(0.55 * cut.shape[1]), real=True)
@@ -84,9 +84,9 @@ class Views:
         return self._quantile(0.5, 2) / self._quantile(0.5, 0)
 
     @property
-    def noise_in_derivative(self) -> float:
-        """Its share of the energy."""
-        return float(np.quantile(self.power, 0.25) / np.average(self.power, weights=self._frequency**2))
+    def is_noisy(self) -> bool:
+        """Whether nine tenths of the traces' derivative is noise."""
+        return bool(np.quantile(self.power, 0.25) > 0.9 * np.average(self.power, weights=self._frequency**2))
 
     @property
     def finest_spacing(self) -> float:
@@ -97,7 +97,7 @@ class Views:
         """The scan's field of view on about that many voxels at most. `margin` makes room for a blurred object."""
         grid = self.layout.grid
         halves = np.ptp(np.reshape(grid.edges, (3, 2)), axis=1) / 2
-        halves = np.where(halves > 0, halves, halves.max() / 2) * self.free
+        halves = np.where(halves > 0, halves, halves.max() / 2).clip(8 * self.finest_spacing) * self.free
         if self.has_radius:  # only as far as stays clear of the detectors
             halves = halves + self.free * np.clip(0.85 * self.distance / self.free.sum() ** 0.5 - halves, 0, margin)
         spacing = max((prod(2 * halves[self.free]) / voxels) ** (1 / self.free.sum()), self.finest_spacing)

@@ -138,9 +138,11 @@ class Focus(BaseScreen):
         model, client, changes = self.model, self.model.client, self.changes
         scope = f"this and later scans, in {self._write_configuration()}" if for_all else "this scan"
         if SPEED in changes:
-            client.accept_speed(self.scan.id, changes[SPEED])
+            client.accept_speed(self.scan.id, changes[SPEED], self.scan.fingerprint)
         if others := {key: value for key, value in changes.items() if key != SPEED}:
-            client.accept_calibration(self.scan.id, read_notes(client.results_folder(self.scan)).calibration | others)
+            client.accept_calibration(
+                self.scan.id, read_notes(client.results_folder(self.scan)).calibration | others, self.scan.fingerprint
+            )
         model.pending = {key: value for key, value in model.pending.items() if key not in changes}
         model.start_runs([self.scan.id], [{k: v for k, v in model.next_overrides.items() if k not in changes}])
         self.close(f"{labels.queued('a run', model.status)} Accepted for {scope}.")
@@ -235,6 +237,7 @@ class Focus(BaseScreen):
             if answer["confident"]:
                 doubtful = "Implausible" in text.plain
                 text = Text.assemble(("Confident of 1. ", GOOD), (text.plain, WARNING if doubtful else MUTED))
+            text.append("\n1 2 3 show one, h holds a value.", MUTED)
         else:
             idle = "Nudge until vessels are single and sharp. f searches; h first holds what you know."
             text = Text("Searching…" if self.search.pending else idle, MUTED)
