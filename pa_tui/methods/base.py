@@ -80,7 +80,7 @@ class Cleaner:
     def guard(self, batch: Batch) -> Guard:
         """The first batch that shows anything sets the guard for all that have the same detectors."""
         key = batch.layout.positions.tobytes()
-        if key not in self._guards or not self._guards[key].strength:
+        if key not in self._guards or self._guards[key].blank:
             self._guards[key] = Guard(batch.layout, batch.direct)
         return self._guards[key]
 

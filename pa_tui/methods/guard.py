@@ -10,8 +10,9 @@ Anything coarser has no streaks, so a cleaner can only spoil it. The guarded ima
 
     direct + strength x highpass(clean - direct)
 
-where the filter follows the limit from voxel to voxel, and the strength falls from 1 to 0 as less and less of the
-image is finer than the limit. Both are fixed for a scan, so the guard is linear and keeps ratios between images.
+where the filter follows the limit from voxel to voxel, and the strength falls from 1 to 0 for a dense array: one
+whose detectors lie close, and whose image holds little that is finer than the limit. Both are fixed for a scan, so the
+guard is linear and keeps ratios between images.
 """
 
 from collections.abc import Sequence
@@ -34,6 +35,9 @@ CUTOFF, ORDER = 1.3, 8
 # The share of an image finer than half the limit, where most neighbours alias, that earns full strength. Below it the
 # strength falls as the square. Three measured scans have up to 0.02 with 256 detectors, and 0.08 to 0.47 with half.
 UNDERSAMPLED = 0.06
+# Over this range of the limit, as a share of the grid's width, the strength rises to 1 however smooth the image is.
+# A whole ring reaches them with about 200 and 120 detectors.
+SPARSE = 0.03, 0.05
 FILTERS_PER_OCTAVE = 2  # a voxel blends the two that are nearest to its limit
 # The limit is smooth, so it is worked out at that many points along each axis, from a sample of the detectors.
 POINTS, DETECTORS = 7, 128
@@ -46,8 +50,10 @@ class Guard:
     def __init__(self, layout: Layout, direct: Tensor) -> None:
         self._steps = layout.grid.steps[::-1].tolist()
         self._limits = alias_limits(layout)
-        share = share_finer_than(float(np.median(self._limits)) / 2, direct, self._steps)
-        self.strength = min(1.0, share / UNDERSAMPLED) ** 2
+        self.blank = not direct.any()
+        limit, width = float(np.median(self._limits)), max(np.multiply(layout.grid.shape, self._steps))
+        by_content = min(1.0, share_finer_than(limit / 2, direct, self._steps) / UNDERSAMPLED) ** 2
+        self.strength = max(by_content, float(np.interp(limit / width, SPARSE, (0, 1))))
 
     def volumes(self, clean: Tensor, direct: Tensor) -> Tensor:
         """Guard (..., z, y, x) images."""

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import torch
@@ -101,6 +103,21 @@ def test_no_method_can_harm_a_dense_scan():
     cleaned = Eraser(Settings()).run(batch, ignore)
     assert share(cleaned.volumes - batch.direct, batch.direct) < 1e-3
     assert cleaned.metrics["strength"] < 0.05
+
+
+def test_a_sparse_array_is_cleaned_in_full_however_smooth_its_image():
+    smooth = torch.tensor(np.exp(-(FLAT.x**2 + FLAT.y[:, None] ** 2) / 2e-3**2), dtype=torch.float32)[None, None]
+    assert [Guard(ARRAYS["ring"](n), smooth).strength for n in (1, 8)] == pytest.approx([1, 0], abs=0.01)
+
+
+def test_a_blank_first_batch_does_not_switch_the_cleaning_off():
+    batch, cleaner = (
+        scan(curved(arrays.ring(200, 0.02), Grid.from_fov([-0.01, 0.01] * 2 + [0, 0], 1e-4))),
+        Eraser(Settings()),
+    )
+    blank = replace(batch, direct=0 * batch.direct)
+    batch.direct.normal_(generator=torch.Generator().manual_seed(0))
+    assert [cleaner.run(each, ignore).metrics["strength"] for each in (blank, batch)] == pytest.approx([0, 1], abs=0.1)
 
 
 def test_coarse_structure_comes_back_and_fine_does_not():

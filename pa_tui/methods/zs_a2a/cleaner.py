@@ -19,7 +19,7 @@ from pa_tui.progress import Tick, part_of
 
 TRAINING_SHARE = 0.8  # of the progress of the batch that trains
 # Multiples of the alias limit. The subsets' own streaks count in full below the first and by half up to the second,
-# where uneven channels still leave some. With the first alone a measured cylinder gains 0.5 dB less.
+# where uneven channels still leave some. With only a fine cutoff, a measured cylinder gained 0.5 dB less.
 SUBSET_CUTOFFS = 0.7, 2.5
 ONE_DETECTOR = Flag("not_cleaned", "not cleaned where only one channel worked")
 
@@ -87,7 +87,7 @@ class ZsA2a(Cleaner):
             return cleaned.movedim(-3, thinnest)
 
         if view not in self._networks:
-            if pair is None or not direct.any():
+            if pair is None or not direct.flatten(1).std(1, correction=0).any():
                 return direct
             network, guard = FastNetwork(self._recipe, self.settings.seed, direct.device), self.guard(batch)
             training = part_of(tick, 0, TRAINING_SHARE)

@@ -106,10 +106,8 @@ class FastNetwork:
         places = choose_places(deviations, draws * PATCHES, self._seed)
         image, depth, row, column = upload(places, device).T[..., None, None]
         offsets = torch.arange(SIDE, device=device)
-        rows, columns = (
-            (row + offsets[:, None]).clamp_max(direct.shape[2] - 1),
-            (column + offsets).clamp_max(direct.shape[3] - 1),
-        )
+        rows = (row + offsets[:, None]).clamp_max(direct.shape[2] - 1)
+        columns = (column + offsets).clamp_max(direct.shape[3] - 1)
         importance = (deviations[image, depth, rows, columns].clamp_min_(0) / BRIGHT).pow_(3).add_(1)
         importance = importance.clamp_max_(MOST_IMPORTANCE).unflatten(0, (draws, PATCHES))
         del deviations
