@@ -23,7 +23,7 @@ from pa_tui.methods.registry import METHODS
 from pa_tui.simulate import Scene, make_phantom, write_scan
 
 LIBRARIES = ("torch", "numba", "numpy", "h5py", "textual")
-SCENE = Scene(array="ring", detectors=64, size=48, radius_mm=20)
+SCENE = Scene(array="ring", detectors=32, size=48, radius_mm=20)  # sparse, so that each method has work to do
 SHIPPED_FILES = {"pat_adn.checkpoint": "ring16-demo"}  # for the methods that need a file
 MOST_MISPLACED_M = 3e-4  # the brightest pixel from the nearest absorber: three pixels
 MOST_DIFFERENT = 0.15  # a GPU's image from the CPU's: training in bfloat16 takes a slightly different path

@@ -4,9 +4,11 @@ from pa_tui.simulate import Scene, write_scan
 
 pytest.importorskip("triton")
 
+# Under a dense array the methods rightly change almost nothing, and any two devices would agree.
 SCENES = {
-    "plane": Scene(array="ring", detectors=64, size=32, radius_mm=20),
-    "volume": Scene(array="bowl", detectors=64, size=16, radius_mm=20),
+    "plane": Scene(array="ring", detectors=16, size=32, radius_mm=20),
+    "volume": Scene(array="bowl", detectors=16, size=16, radius_mm=20),
+    "dense": Scene(array="bowl", detectors=64, size=16, radius_mm=20),
 }
 
 

@@ -53,7 +53,7 @@ def test_a_run_is_finished_on_the_cpu_and_flagged(gpu, fault, scans, expected, t
 
 def test_so_are_clean_a_preview_a_diagnostic_and_a_self_check(plug_in, scans, tmp_path):
     scan, shown = pa_tui.load(scans["plane"], DIRECT), []
-    run = pa_tui.process(scans["plane"], tmp_path, DIRECT)
+    run, dense = (pa_tui.process(scans[name], tmp_path, DIRECT) for name in ("plane", "dense"))
     gpu = plug_in(checked=True)
 
     def poisoned(work):
@@ -70,7 +70,7 @@ def test_so_are_clean_a_preview_a_diagnostic_and_a_self_check(plug_in, scans, tm
     assert np.array_equal(shown[-1].preview.projections["xy"], image.ubp[0])
     plane = poisoned(lambda: run_diagnostic("plane", scans["plane"], load_settings(), {}))
     assert np.array_equal(plane["image"], image.ubp[0]) and "GPU failed" in plane["flags"][0]
-    scores = poisoned(lambda: self_check(run.path))
+    scores = poisoned(lambda: self_check(dense.path))
     assert scores["psnr"]["ubp"] > 0 and "GPU failed" in scores["reference"]
 
 

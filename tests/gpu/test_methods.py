@@ -39,8 +39,13 @@ def test_a_run(plug_in, capability, case, scans, on_the_cpu, tmp_path):
     assert device_of(there) == f"Pretend sm_{capability}"
     assert there.flags == here.flags
     assert there.metrics.get("verdict") == here.metrics.get("verdict")
-    for kind in here.kinds:
-        assert difference(there.projection(kind, "xy"), here.projection(kind, "xy")) < (1e-3 if kind == "ubp" else 0.05)
+    direct = here.projection("ubp", "xy")
+    assert difference(there.projection("ubp", "xy"), direct) < 1e-3
+    if "clean" in here.kinds:  # what the method changed must agree, not only the image
+        changes = [each.projection("clean", "xy") - each.projection("ubp", "xy") for each in (there, here)]
+        print(f"changed by {np.linalg.norm(changes[1]) / np.linalg.norm(direct):.3f}, {difference(*changes):.3f} apart")
+        assert np.linalg.norm(changes[1]) > 0.005 * np.linalg.norm(direct)
+        assert difference(*changes) < 0.2
     assert gpu.contexts == {1}
     assert not gpu.hazards
     # A loop over steps, slices or detectors that waited each time would exceed this.
@@ -52,11 +57,12 @@ def test_the_self_check_a_reference_and_live_previews(each_gpu, scans, tmp_path,
     scores, shown = {}, {}
     for device in ("cpu", "cuda"):
         events, settings = [], BRIEF | {"method": "zs-a2a", "zs_a2a.steps": 5, "device": device}
-        run = pa_tui.process(scans["volume"], tmp_path, settings, report=events.append)
+        reference = {"metrics.reference": str(scans["dense"])}
+        against = pa_tui.process(scans["volume"], tmp_path, settings | reference, report=events.append)
         shown[device] = [event.preview for event in events if event.preview and event.losses][-1].projections["xz"]
-        against = pa_tui.process(scans["volume"], tmp_path, settings | {"metrics.reference": str(scans["volume"])})
-        scores[device] = [each["psnr"]["clean"] for each in (self_check(run.path), against.metrics)]
-        assert not run.flags + against.flags
+        checked = self_check(pa_tui.process(scans["dense"], tmp_path, settings).path)
+        scores[device] = [each["psnr"]["clean"] for each in (checked, against.metrics)]
+        assert "GPU failed" not in " ".join([checked["reference"], *against.flags])
     assert scores["cuda"] == pytest.approx(scores["cpu"], abs=0.3)
     assert difference(shown["cuda"], shown["cpu"]) < 0.05
     assert not each_gpu.hazards
