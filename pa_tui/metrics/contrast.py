@@ -23,9 +23,10 @@ class Regions:
 
 
 def choose_regions(direct: np.ndarray, grid: Grid) -> Regions:
-    """The brightest box of the main view, and the quietest one that touches it.
+    """The brightest box of the main view, and the quietest one within half a box of it.
 
-    Streaks and a poor focus hide a vessel where it lies. A far corner is empty in any image, and says nothing.
+    Streaks and a poor focus hide a vessel where it lies. A far corner is empty in any image, and says nothing. A box
+    that had to touch would often hold a branch of the same vessel.
     """
     image = direct.astype(float)
     sides = np.maximum(1, np.rint(np.array(image.shape) * SIDE).astype(int))
@@ -33,9 +34,9 @@ def choose_regions(direct: np.ndarray, grid: Grid) -> Regions:
     signal = np.unravel_index(np.argmax(energy), energy.shape)
 
     rows, columns = np.indices(energy.shape)
-    gap = np.maximum(np.abs(rows - signal[0]) - sides[0], np.abs(columns - signal[1]) - sides[1])
+    gap = np.maximum(np.abs(rows - signal[0]) / sides[0], np.abs(columns - signal[1]) / sides[1]) - 1
     # Exact zeros lie where no sample reaches: they hold no noise to measure.
-    order = _box_sums(image**2, sides), _box_sums(image == 0, sides), gap != 0
+    order = _box_sums(image**2, sides), _box_sums(image == 0, sides), (gap < 0) | (gap > 0.5)
     background = np.unravel_index(np.lexsort([key.ravel() for key in order])[0], energy.shape)
 
     def box(corner: tuple[np.intp, ...]) -> Box:

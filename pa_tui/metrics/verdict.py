@@ -25,14 +25,13 @@ from pa_tui.metrics import Metrics, VerdictFigures
 
 GAP_CORRELATION = 0.5  # q. Against dense scans, methods reach 0.2 to 0.7 on mice and 0.6 to 0.9 on phantoms.
 # Where a ring is nearly all streaks, R is a small difference, and one draw of signs errs by more than that. So a ring
-# that has up to this many times the energy of the same ring of the scrambled image
-# counts as wholly undersampled.
+# that has up to this many times the energy of the scrambled image's ring counts as wholly undersampled.
 CHANCE = 1.1
 RING_WIDTH, BULK = 2, 4  # cycles across the image; what is coarser than BULK is not counted as structure
 TAPER = 1 / 16  # of the width at each edge, so that the image's edges add nothing to its spectrum
 
 LEAST_COHERENCE = 1.4  # noise gives 0.8 to 1.3, and phantoms under only 16 detectors 1.6 or more
-MOST_ALTERED = 0.15  # a dense scan differs by up to 0.12, and the unguarded ZS-A2A that halved faint tubes by 0.18
+MOST_ALTERED = 0.15  # a dense mouse differs by up to 0.10, and an unguarded ZS-A2A that halved faint tubes by 0.17
 MOST_HARM = 0.005  # added error, over the image's energy. A smaller change cannot be seen.
 LEAST_STREAKS = 0.015  # tubes give 0.003 under 256 elements, and 0.057 under 128
 LEAST_VISIBILITY = 0.07  # a mouse gives up to 0.05 under 256 elements, and 0.09 or more under 128

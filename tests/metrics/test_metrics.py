@@ -37,7 +37,7 @@ def test_the_background_lies_beside_the_signal_and_not_in_an_empty_corner():
     image[55:65, 75:85] += 10
     signal, background = np.reshape(astuple(choose_regions(image, GRID))[1:], (2, 2, 2))
     gaps = np.maximum(signal[:, 0] - background[:, 1], background[:, 0] - signal[:, 1])
-    assert gaps.max() == pytest.approx(0, abs=1e-9)
+    assert -1e-9 < gaps.max() < 1.01e-3  # half of a box that is 2 mm wide
 
 
 def test_erasing_cannot_run_cnr_away_and_a_faded_image_scores_low():
