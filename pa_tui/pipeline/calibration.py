@@ -27,6 +27,7 @@ from pa_tui.recon.projections import project_maxima
 
 HOLDABLE = ("radius", "delay", "speed", "ovality", "filter", "body")
 BODY_GAIN = 1.2  # in agreement, for a body to be offered: a mouse gave 1.5, and a cylinder 1.02
+AS_STATED_GAIN = 1.03  # where the body needs no change of geometry: a bright skin alone passes for a wrong radius
 CLEAR_BODY = 0.35  # agreement; simulated bodies reach 0.8, and that mouse 0.2
 PICTURE_WORK = 1 << 26  # voxels x detectors
 USUAL_RADIUS_ERROR = 2.3e-3  # m; the delay takes a share of any larger offset
@@ -158,15 +159,15 @@ def _body(search: Search, plain: Fit, asked: bool, tick: Tick) -> tuple[Fit | No
     """
     if not can_find_body(search):
         return None, ["A body's own speed can be found only inside a ring or a wide arc."] * asked
-    if BODY_GAIN * plain.score > 1 and not asked:
+    if AS_STATED_GAIN * plain.score > 1 and not asked:
         return None, []
-    fit = find_body(search, plain, tick)
-    if any(fit.correction.ovality):
-        held = not (fit.correction.radius or fit.correction.delay or fit.correction.speed)
-        fit = search.without_needless_ovality(fit, held)
+    if (fit := find_body(search, plain, asked or BODY_GAIN * plain.score < 1, tick)) is None:
+        return None, []
+    as_stated = fit.correction == Correction(body=fit.correction.body)
+    fit = search.without_needless_ovality(fit)
     gain = fit.score / max(plain.score, 1e-9)
-    note = f"With a speed of its own for the body, the views agree {gain:.1f} times as well."
-    if asked or (gain > BODY_GAIN and (fit.score > CLEAR_BODY or gain > 2)):
+    note = f"With a speed of its own for the body, the views agree {gain:.2f} times as well."
+    if asked or (gain > (AS_STATED_GAIN if as_stated else BODY_GAIN) and (fit.score > CLEAR_BODY or gain > 2)):
         return fit, [note]
     return None, [f"{note} Ask for it with --body, or b in the viewer."] * (gain > BODY_GAIN)
 

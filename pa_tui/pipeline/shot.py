@@ -12,9 +12,9 @@ from pa_tui.geometry.body import Body
 from pa_tui.geometry.layout import Layout
 from pa_tui.geometry.surface import fit_surface
 from pa_tui.pipeline.batches import Shots
-from pa_tui.recon.calibration.body import can_find_body, fit_body
+from pa_tui.recon.calibration.body import can_find_body, find_outline
 from pa_tui.recon.calibration.receiver import suits_ubp
-from pa_tui.recon.calibration.search import Correction, Fit, Search
+from pa_tui.recon.calibration.search import Fit, Search
 from pa_tui.recon.calibration.views import Views
 from pa_tui.recon.preview import thin
 
@@ -47,11 +47,10 @@ class Shot:
 
     def body(self, speed: float) -> Body | None:
         """The body of that speed, with its outline found from this shot."""
-        search = Search(self.views(), None)
+        search = Search(self.views())
         if not can_find_body(search):
             raise ScanError(
                 f"{self.acquisition.source.name}: a body's outline can be found only inside a ring or a wide arc. "
                 "Give signal.body_outline, or unset signal.body_speed_of_sound."
             )
-        start = search.refine(Correction(), 1, held=True)
-        return fit_body(search, start, speed).correction.body
+        return find_outline(search, speed)

@@ -91,7 +91,7 @@ class FastBody:
     def width(self, settings: dict[str, Any]) -> float:
         """Of the point at the rim, from its area at half height, over its width in a uniform medium."""
         x, y, _ = self._rim
-        close = self.stated | {"grid.fov_mm": [x - 0.6, x + 0.6, y - 0.6, y + 0.6, 0, 0], "grid.spacing_mm": 0.02}
+        close = self.stated | {"grid.fov_mm": [x - 0.3, x + 0.3, y - 0.3, y + 0.3, 0, 0], "grid.spacing_mm": 0.01}
         scans = pa_tui.load(self.traces, close | settings), pa_tui.load(self.uniform, close)
         own, uniform = ((image > image.max() / 2).sum() for image in (pa_tui.reconstruct(scan).ubp for scan in scans))
         return float(np.sqrt(own / uniform))

@@ -19,7 +19,7 @@ from pa_tui.recon.calibration.search import Correction, Fit, Search
 from pa_tui.recon.calibration.views import taper
 
 PATCH, PATCHES = 40, 64  # voxels along an edge, and how many of the brightest patches are used
-LARGEST_SAVING = 0.08  # either way: from fat in warm water to muscle in cold
+SMALLEST_SAVING, LARGEST_SAVING = 0.005, 0.08  # either way: from fat in warm water to muscle in cold
 POPULATION, ELITE, GENERATIONS = 160, 16, 14  # of the cross-entropy method
 ROUNDS = 3  # of back-projection, each of which leaves less error for the patches to measure
 # The agreement hardly tells a large body from a smaller and slower one at another offset. So straying this far from the
@@ -31,17 +31,28 @@ def can_find_body(search: Search) -> bool:
     return search.fine_scores_compare and not search.views.free[2]
 
 
-def find_body(search: Search, plain: Fit, tick: Tick = ignore) -> Fit:
-    """The best fit with a body, starting from the best one without."""
+def find_body(search: Search, plain: Fit, may_move: bool, tick: Tick = ignore) -> Fit | None:
+    """The best fit with a body, from the best one without. Unless the offset `may_move`, the geometry stays as stated."""
     as_stated, fits = Search(search.views, None), []
-    if abs(search.offset(plain)) < LARGEST_SAVING * visible_outline(plain.images[0], plain.grids[0])[2]:
+    visible = visible_outline(plain.images[0], plain.grids[0])
+    saved = -search.offset(plain) / visible[2]  # as if the whole offset were the body's doing
+    if SMALLEST_SAVING < abs(saved) < LARGEST_SAVING:
         # An oval body passes for an oval ring, so this starts from a circle.
-        start = as_stated.refine(Correction(), 1, plain.grids, held=True)
+        guess = _body(visible, search.views.layout.speed_of_sound / (1 - saved))
+        start = as_stated.refine(Correction(body=guess), 1, plain.grids, held=True)
         fits.append(fit_body(as_stated, start, None, part_of(tick, 0, 0.5)))
-    if search.moving or not fits:
+    if may_move and (search.moving or not fits):
         moved = fit_body(search, plain, None, part_of(tick, 0.5, 1))
         return moved if not fits or moved.score > WORTH_MOVING * fits[0].score else fits[0]
-    return fits[0]
+    return fits[0] if fits else None
+
+
+def find_outline(search: Search, speed: float) -> Body | None:
+    """The body of that speed, with the geometry as stated. Its skin shows best where one speed focuses the scan."""
+    focused = search.climb(search.peaks[0], 1) if search.peaks else search.refine(Correction(), 1, held=True)
+    as_stated, guess = Search(search.views, None), _body(visible_outline(focused.images[0], focused.grids[0]), speed)
+    start = as_stated.refine(Correction(body=guess), 1, focused.grids, held=True)
+    return fit_body(as_stated, start, speed).correction.body
 
 
 def fit_body(search: Search, fit: Fit, speed: float | None, tick: Tick = ignore) -> Fit:
@@ -52,10 +63,11 @@ def fit_body(search: Search, fit: Fit, speed: float | None, tick: Tick = ignore)
     # An estimate is an outline as `_ellipses` takes it, the share of time saved, and a change of the offset.
     estimate = np.r_[visible_outline(fit.images[0], grid), 0.03 if speed is None else 1 - water / speed, 0]
     spread = np.r_[np.full(5, 0.12 * estimate[2]), 0.025 * (speed is None), 0.05e-3 * (not held)]
-    fits = []
     for index in range(ROUNDS):
         tick(index / ROUNDS)
         patches, visible = _Patches(search, fit, held), _widths(visible_outline(fit.images[0], grid)[None])
+        if body := fit.correction.body:
+            estimate = np.r_[_outline(body.centre, body.radii, body.angle), 1 - water / body.speed_of_sound, 0]
         deviation = spread / 1.8**index
         for _ in range(GENERATIONS):
             tried = estimate + deviation * rng.standard_normal((POPULATION, len(estimate)))
@@ -66,12 +78,12 @@ def fit_body(search: Search, fit: Fit, speed: float | None, tick: Tick = ignore)
             misfit = np.where(beyond < 0, beyond**2, np.log1p(beyond**2)).mean(1)  # a dark skin lies farther out
             elite = tried[np.argsort(-scores * (1 - misfit / 100))[:ELITE]]
             estimate, deviation = elite.mean(0), 0.6 * elite.std(0) + 0.4 * deviation
-        x, y, first, second, angle = _ellipses(estimate[None])[:, 0].tolist()
-        body = Body(speed or water / (1 - float(estimate[5])), (x, y), (first, second), angle)
-        offset, estimate[6] = float(patches.score(estimate[None])[1][0]), 0
-        fit = search.refine(search.moved(replace(fit.correction, body=body), offset, np.zeros(2)), 1, fit.grids, held)
-        fits.append(fit)
-    return max(fits, key=lambda fit: fit.score)
+        body = _body(estimate, speed or water / (1 - float(estimate[5])))
+        offset = float(patches.score(estimate[None])[1][0])
+        found = search.refine(search.moved(replace(fit.correction, body=body), offset, np.zeros(2)), 1, fit.grids, held)
+        # A patch stands for one place, which misleads at a bright skin. The whole image has the last word.
+        fit = found if found.score > fit.score or not fit.correction.body else fit
+    return fit
 
 
 def visible_outline(image: np.ndarray, grid: Grid) -> np.ndarray:
@@ -151,6 +163,11 @@ def _ellipses(estimates: np.ndarray) -> np.ndarray:
     radius = np.abs(radius)
     swing = np.minimum(np.hypot(c, s), 0.6 * radius)
     return np.stack([x, y, radius + swing, radius - swing, np.arctan2(s, c) / 2])
+
+
+def _body(outline: np.ndarray, speed: float) -> Body:
+    x, y, first, second, angle = _ellipses(outline[None])[:, 0].tolist()
+    return Body(float(speed), (x, y), (first, second), angle)
 
 
 def _widths(estimates: np.ndarray) -> np.ndarray:

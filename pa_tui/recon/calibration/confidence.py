@@ -9,6 +9,7 @@ from pa_tui.recon.calibration.search import Fit, Search
 
 ABOVE_CHANCE = 7  # a peak of agreement over the curve's median; noise alone reached 4
 ABOVE_SPECKLE = {2: 0.42, 3: 0.15}  # a peak of sparsity, in a plane and in a volume
+WELL_ABOVE_SPECKLE = 0.45  # of sparsity; noisy bowls that scored 0.3 and 0.37 missed by over a tenth of a wavelength
 SPREADS = {2: 0.08, 3: 0.15}  # in wavelengths, between the offsets that each band of a one-sided array finds
 RIVAL = 0.55  # of the best score; discs agree at most half as well where they collapse, unless their far walls are dim
 COLLAPSE = 0.25, 2  # a rival with that share of the score, and how many times more peaked than it a collapse is
@@ -35,6 +36,8 @@ def doubt(search: Search, fits: Sequence[Fit]) -> str | None:
         collapsed = search.opposed and share > COLLAPSE[0] and _peakedness(best) > COLLAPSE[1] * _peakedness(rival)
         if share > RIVAL or collapsed:
             return "another candidate does nearly as well, and round objects also focus where they collapse to points"
+    if not search.opposed and best.score < WELL_ABOVE_SPECKLE:
+        return "the object hardly stands out from the streaks and the noise"
     if abs(best.residual) > wavelength / 10:
         return "the focus is too broad to settle on one value"
     if not _all_detail_agrees(search, best):

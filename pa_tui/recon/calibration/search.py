@@ -196,10 +196,10 @@ class Search:
         turn = np.exp(1j * (2 * np.pi * frequency * fit.residual / fit.grids[0].spacing - fit.phase))
         return [reweighted(image, turn * frequency.clip(0.02) ** slope) for image in fit.images]
 
-    def without_needless_ovality(self, fit: Fit, held: bool = False) -> Fit:
+    def without_needless_ovality(self, fit: Fit) -> Fit:
         if not (self.oval and any(fit.correction.ovality)):
             return fit
-        circle, held = Search(self.views, self.moving), held or self.moving is None
+        circle, held = Search(self.views, self.moving), self.moving is None
         oval = circle.refine(fit.correction, 1, fit.grids, held)
         round_fit = circle.refine(replace(fit.correction, ovality=(0, 0)), 2, fit.grids, held)
         if oval.score > WORTHWHILE * round_fit.score and np.hypot(*fit.correction.ovality) > self.views.wavelength / 16:
