@@ -65,13 +65,13 @@ def test_on_a_ring_the_network_gains_far_more_than_halving(tmp_path, monkeypatch
     def gain_db(image):
         return 10 * np.log10(np.square(image.ubp - truth).sum() / np.square(image.clean - truth).sum())
 
-    trained = gain_db(clean(sparse, {"zs_a2a.steps": 150}))
+    trained = gain_db(clean(sparse, {"zs_a2a.steps": 100}))
     monkeypatch.setattr(FastNetwork, "clean", halve)
     assert trained > max(4, gain_db(clean(sparse, BRIEF)) + 2)
 
 
 def test_a_smaller_subset_cleans_harder(vessels):
-    images = [clean(vessels, {"zs_a2a.steps": 120, "zs_a2a.subset": size}) for size in (38, 50, 60)]
+    images = [clean(vessels, {"zs_a2a.steps": 70, "zs_a2a.subset": size}) for size in (38, 50, 60)]
     hard, usual, gentle = (np.abs(image.clean - image.ubp).mean() for image in images)
     assert hard / 1.15 > usual > 1.15 * gentle
 
@@ -156,7 +156,7 @@ def test_the_published_recipe_trains_a_network_for_each_slice(tmp_path, monkeypa
 
 
 def test_projections_alone_can_be_cleaned(vessels, tmp_path):
-    result = pa_tui.process(vessels, tmp_path, ZS_A2A | {"zs_a2a.target": "projections", "zs_a2a.steps": 80})
+    result = pa_tui.process(vessels, tmp_path, ZS_A2A | {"zs_a2a.target": "projections", "zs_a2a.steps": 30})
     assert result.metrics["cnr"]["clean"] > result.metrics["cnr"]["ubp"]
     assert (result.kinds, result.volume_kinds) == (("ubp", "clean"), ("ubp",))
     with pytest.raises(ResultError, match="only its projections"):
