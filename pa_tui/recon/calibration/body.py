@@ -32,7 +32,7 @@ def can_find_body(search: Search) -> bool:
 
 
 def find_body(search: Search, plain: Fit, may_move: bool, tick: Tick = ignore) -> Fit | None:
-    """The best fit with a body, from the best one without. Unless the offset `may_move`, the geometry stays as stated."""
+    """The best fit with a body, from the best one without. Only with `may_move` can the geometry change."""
     as_stated, fits = Search(search.views, None), []
     visible = visible_outline(plain.images[0], plain.grids[0])
     saved = -search.offset(plain) / visible[2]  # as if the whole offset were the body's doing
