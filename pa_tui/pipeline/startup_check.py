@@ -5,6 +5,7 @@ the kernels and loads cuFFT, cuDNN and cuBLAS, so the first scan does not wait f
 """
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -13,6 +14,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from pa_tui.geometry import arrays
+from pa_tui.geometry.body import Body
 from pa_tui.geometry.grid import Grid
 from pa_tui.geometry.layout import Layout
 from pa_tui.methods.cuda_graph import Repeated, has_bfloat16
@@ -23,6 +25,7 @@ from pa_tui.recon.project import Projector
 DETECTORS, SAMPLES = 40, 1536
 VOLUME = [0.3e-3, 2.2e-3, -1.0e-3, -0.1e-3, 0.5e-3, 2.3e-3]  # off centre, and no multiple of a kernel's block
 PLANE = [*VOLUME[:2], -1.0e-3, 0.7e-3, 0, 0]
+BODY = Body(1560.0, (0.5e-3, 0.2e-3), (2e-3, 1e-3), 0.4)  # its outline crosses the plane
 TRAINING_STEPS = 6  # three run as they are, and three as a graph
 
 
@@ -60,9 +63,9 @@ def _filtering(device: torch.device) -> Tensor:
     return filter_traces(_noise(device, DETECTORS, SAMPLES), _layout(PLANE), "ubp", (0.1e6, 7e6))
 
 
-def _backprojection(fov: list[float], device: torch.device) -> Tensor:
+def _backprojection(fov: list[float], device: torch.device, body: Body | None = None) -> Tensor:
     subsets = np.random.default_rng(1).random((2, DETECTORS)) < 0.7
-    return backproject_subsets(_noise(device, 2, DETECTORS, SAMPLES), _layout(fov), subsets)
+    return backproject_subsets(_noise(device, 2, DETECTORS, SAMPLES), replace(_layout(fov), body=body), subsets)
 
 
 def _forward_projection(device: torch.device) -> Tensor:
@@ -104,11 +107,12 @@ def _training(device: torch.device) -> Tensor:
     return weights.detach() - start
 
 
-# Each tolerance is ten times or more the relative error of a healthy emulated GPU, and a tenth or less of a fault's.
+# Relative errors. A sound emulated GPU has about 5e-4 in back-projection, and 4e-3 in training with bfloat16.
 CHECKS: dict[str, tuple[Callable[[torch.device], Tensor], float]] = {
     "filtering": (_filtering, 5e-3),
     "back-projection of a plane": (partial(_backprojection, PLANE), 5e-3),
     "back-projection of a volume": (partial(_backprojection, VOLUME), 5e-3),
+    "back-projection through a body": (partial(_backprojection, PLANE, body=BODY), 5e-3),
     "forward projection": (_forward_projection, 5e-3),
     "transposed projection": (_transposed_projection, 5e-3),
     "training": (_training, 0.1),
