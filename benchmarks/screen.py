@@ -78,7 +78,7 @@ def run(device: str) -> None:
         harness.reaches("large.h5", State.DONE)
 
         began = time.perf_counter()
-        terminal = Terminal(harness.command("watch"))
+        terminal = Terminal(harness.command("watch", "--graphics", "cells"))
         try:
             terminal.repaint()
             print(f"first frame        {time.perf_counter() - began - QUIET_S:6.2f} s     target 1")

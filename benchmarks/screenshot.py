@@ -8,6 +8,7 @@ from rich.console import Console
 from rich.style import Style
 from rich.text import Text
 
+from pa_tui.ui.render.palette import QUADRANTS
 from tests.support.tmux import Tmux
 
 WIDTH, HEIGHT = 10, 20  # of a cell
@@ -35,8 +36,11 @@ def _draw_cell(pen: ImageDraw.ImageDraw, x: int, y: int, char: str, style: Style
     ink, paper = (paper, ink) if style.reverse else (ink, paper)
     fill = tuple(round(b + (a - b) * SHADES.get(char, 0)) for a, b in zip(ink, paper, strict=True))
     pen.rectangle((x, y, x + WIDTH - 1, y + HEIGHT - 1), fill)
-    if char == "▀":
-        pen.rectangle((x, y, x + WIDTH - 1, y + HEIGHT // 2 - 1), ink)
+    if char in QUADRANTS:
+        for bit in range(4):
+            if QUADRANTS.index(char) >> bit & 1:
+                left, top = x + bit % 2 * WIDTH // 2, y + bit // 2 * HEIGHT // 2
+                pen.rectangle((left, top, left + WIDTH // 2 - 1, top + HEIGHT // 2 - 1), ink)
     elif "\u2800" <= char <= "\u28ff":
         for bit, (i, j) in enumerate(BRAILLE_DOTS):
             if ord(char) >> bit & 1:

@@ -14,8 +14,10 @@ from pa_tui.cli.export import export
 from pa_tui.cli.inspect import init, inspect
 from pa_tui.cli.pictures import clean_pictures
 from pa_tui.cli.process import process
+from pa_tui.cli.report import report
 from pa_tui.cli.simulate import simulate
 from pa_tui.cli.train import train_adn
+from pa_tui.cli.view import view
 from pa_tui.errors import PaTuiError, SettingsError
 from pa_tui.terminal.text import printable
 
@@ -45,6 +47,7 @@ def _commands(
 app.command()(demo)
 app.command()(doctor)
 app.command()(watch)
+app.command()(view)
 app.command()(serve)
 app.command()(status)
 app.command()(stop)
@@ -53,6 +56,7 @@ app.command()(calibrate)
 app.command()(process)
 app.command()(clean_pictures)
 app.command()(export)
+app.command()(report)
 app.command()(simulate)
 app.command()(init)
 app.command()(train_adn)

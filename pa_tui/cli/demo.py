@@ -8,7 +8,7 @@ from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
 
-from pa_tui.cli.engine import AsciiOption, require_terminal, stop_engine
+from pa_tui.cli.engine import AsciiOption, GraphicsOption, require_terminal, stop_engine
 from pa_tui.cli.options import MethodOption, SetOption, overrides_from
 
 CONFIG = """
@@ -25,7 +25,12 @@ signal.filter = "hilbert"
 ENDINGS = (signal.SIGHUP, signal.SIGTERM, signal.SIGINT)
 
 
-def demo(assignments: SetOption = None, method: MethodOption = None, ascii_only: AsciiOption = False) -> None:
+def demo(
+    assignments: SetOption = None,
+    method: MethodOption = None,
+    ascii_only: AsciiOption = False,
+    graphics: GraphicsOption = "auto",
+) -> None:
     """Try everything on a simulated scanner, in a temporary folder. Quitting stops and removes it all."""
     from pa_tui.engine import launch
     from pa_tui.engine.client import Client
@@ -52,7 +57,7 @@ def demo(assignments: SetOption = None, method: MethodOption = None, ascii_only:
 
             from pa_tui.ui import run_viewer
 
-            run_viewer(client, ascii_only=ascii_only)
+            run_viewer(client, ascii_only=ascii_only, graphics=graphics)
         finally:
             for ending in ENDINGS:  # a closing terminal sends more than one
                 signal.signal(ending, signal.SIG_IGN)

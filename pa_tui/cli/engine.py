@@ -8,7 +8,7 @@ from contextlib import suppress
 from dataclasses import asdict
 from itertools import islice
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
@@ -23,6 +23,10 @@ if TYPE_CHECKING:
 
 FolderArgument = Annotated[Path | None, typer.Argument(metavar="DIR", help="The hot folder. Default: watch.folder.")]
 AsciiOption = Annotated[bool, typer.Option("--ascii", help="Draw with ASCII characters only.")]
+GraphicsOption = Annotated[
+    Literal["auto", "kitty", "sixel", "cells"],
+    typer.Option("--graphics", help="How images are drawn. Default: real pixels, if the terminal has them."),
+]
 
 STOP_LIMIT_S = 30
 SHOWN_PASSED_OVER = 10
@@ -35,6 +39,7 @@ def watch(
     out: OutOption = None,
     method: MethodOption = None,
     ascii_only: AsciiOption = False,
+    graphics: GraphicsOption = "auto",
 ) -> None:
     """Show a hot folder's scans, starting its engine if need be. The engine goes on after you leave."""
     from pa_tui.engine.launch import attach
@@ -49,7 +54,7 @@ def watch(
 
     from pa_tui.ui import run_viewer
 
-    run_viewer(client, ascii_only=ascii_only)
+    run_viewer(client, ascii_only=ascii_only, graphics=graphics)
     if sys.stdout.isatty() and client.status().alive:  # after a hang-up it is not
         typer.echo(f"The engine goes on watching {printable(client.folder)}. `pa-tui stop` with that folder ends it.")
 

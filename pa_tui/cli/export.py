@@ -10,10 +10,11 @@ from typing import Annotated
 import typer
 
 from pa_tui.cli.options import JsonOption
-from pa_tui.errors import PaTuiError, SettingsError
+from pa_tui.errors import PaTuiError, ResultError, SettingsError
 from pa_tui.terminal.text import printable
 
 SPELLINGS = {"nii": "nifti", "tif": "tiff"}
+KeepersOption = Annotated[bool, typer.Option("--keepers", help="Only the runs that were starred in the viewer.")]
 
 
 def export(
@@ -26,10 +27,12 @@ def export(
         Path | None,
         typer.Option("--out", metavar="DIR", help="Where exports go. Default: exports/ beside the results."),
     ] = None,
+    keepers: KeepersOption = False,
     as_json: JsonOption = False,
 ) -> None:
     """Write results as PNG, NIfTI, ImageJ TIFF and MAT, and a CSV table of the runs."""
     from pa_tui.export import FORMATS, export_result, export_table, find_runs
+    from pa_tui.export.runs import is_keeper
 
     typed = ",".join(formats or FORMATS).lower().replace(",", " ").split()
     chosen = [SPELLINGS.get(name.lstrip("."), name.lstrip(".")) for name in typed]
@@ -41,7 +44,10 @@ def export(
         run: (out or (path if path.is_dir() else path.parent) / "exports").absolute()
         for path in map(Path.resolve, paths)
         for run in find_runs(path)
+        if not keepers or is_keeper(run)
     }
+    if not folders:
+        raise ResultError("None of those runs is a keeper. In the viewer, * stars one.")
     done = [_attempt(partial(export_result, run, to, images), run, as_json) for run, to in folders.items() if images]
     if "csv" in chosen:
         table = next(iter(folders.values())) / "runs.csv"

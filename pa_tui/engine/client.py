@@ -47,6 +47,7 @@ class Client:
         self.paths = paths
         self.notice = notice  # to show once on attaching, such as settings that differ from the engine's
         self.demo = False  # quitting stops the engine
+        self.read_only = False  # it shows a results folder, and has no engine
         self._start = start
         self._name = uuid.uuid4().hex
         self._mutex = threading.Lock()

@@ -10,7 +10,7 @@ from pa_tui.errors import ResultError, SettingsError
 from pa_tui.export.names import claim, description
 from pa_tui.export.pictures import write_pngs
 from pa_tui.export.volumes import write_mat, write_nifti, write_tiff
-from pa_tui.results import Result, run_files, scan_folder
+from pa_tui.results import Result, read_notes, run_files, scan_folder
 from pa_tui.results.folders import run_number, safe_name
 
 WRITERS = {"png": write_pngs, "nifti": write_nifti, "tiff": write_tiff, "mat": write_mat}
@@ -32,6 +32,12 @@ def find_runs(path: Path) -> list[Path]:
             f"{path} holds no results. Give a results folder, or run `pa-tui process` on the scans first."
         )
     return runs
+
+
+def is_keeper(run: Path) -> bool:
+    """Only starred runs are opened, so another's damage does not matter."""
+    notes = read_notes(run.parent)
+    return run.name in (notes.keeper, *(earlier.keeper for earlier in notes.earlier.values())) and Result(run).starred
 
 
 def export_result(result: Path, folder: Path, formats: Iterable[str] = IMAGE_FORMATS) -> list[Path]:

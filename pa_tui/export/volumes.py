@@ -1,5 +1,6 @@
 """NIfTI, ImageJ TIFF and MAT: the float32 values as stored, with their place in space, a frame at a time."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 from itertools import product
 from math import prod
@@ -13,8 +14,9 @@ import tifffile
 from pa_tui.errors import ResultError
 from pa_tui.export.names import description, image_name
 from pa_tui.export.spacing import even_positions, resample
-from pa_tui.geometry.grid import Grid
+from pa_tui.geometry.grid import VIEWS, Grid
 from pa_tui.results import Result
+from pa_tui.results.appearance import upright
 
 MM = 1e3
 NIFTI1_LONGEST = 32_767
@@ -43,26 +45,36 @@ def write_nifti(result: Result, folder: Path) -> None:
 
 
 def write_tiff(result: Result, folder: Path) -> None:
-    """An ImageJ hyperstack: frames, z and a channel for each wavelength."""
+    """An ImageJ hyperstack: frames, slices and a channel for each wavelength. It lies as on screen."""
     grid, channels = _even_grid(result), len(result.wavelengths_nm)
-    shape = (result.frames, len(grid.z), channels, len(grid.y), len(grid.x))
+    view = grid.main_view
+    order = ["xyz".index(name) for name in view] + [2 - VIEWS[view]]  # of the columns, rows and slices
+    (columns, rows, slices), steps = (grid.axes[axis] for axis in order), grid.steps[order]
+    shape = (result.frames, len(slices), channels, len(rows), len(columns))
+    firsts = columns[0], -rows[-1] if view[1] == "y" else rows[0], slices[0]  # ImageJ's y can only grow downwards
     calibration = {
-        f"{name}origin": float(-axis[0] / step) for name, axis, step in zip("xyz", grid.axes, grid.steps, strict=True)
+        f"{name}origin": float(-first / step) for name, first, step in zip("xyz", firsts, steps, strict=True)
     }
+
+    def planes(kind: str) -> Iterator[np.ndarray]:
+        for frame in range(result.frames):
+            volumes = [_even_volume(result, grid, kind, frame, wavelength) for wavelength in range(channels)]
+            for index, volume in product(range(len(slices)), volumes):
+                yield upright(volume.take(index, VIEWS[view]), view)
+
     for kind in result.volume_kinds:
-        frames = ([_even_volume(result, grid, kind, f, w) for w in range(channels)] for f in range(result.frames))
         tifffile.imwrite(
             folder / f"{image_name(result, kind)}.tif",
-            (plane for volumes in frames for planes in zip(*volumes, strict=True) for plane in planes),
+            planes(kind),
             shape=shape,
             dtype=np.float32,
             imagej=True,
             truncate=4 * prod(shape) > TIFF_BYTES,
-            resolution=tuple(1 / (grid.steps[:2] * MM)),
+            resolution=tuple(1 / (steps[:2] * MM)),
             metadata={
                 "axes": "TZCYX",
                 "unit": "mm",
-                "spacing": float(grid.steps[2] * MM),
+                "spacing": float(steps[2] * MM),
                 **calibration,
                 "min": 0.0,
                 "max": float(result.projection("ubp", grid.main_view).max()),

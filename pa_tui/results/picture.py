@@ -8,6 +8,7 @@ from PIL import Image, ImageDraw, ImageFont
 
 from pa_tui.flags import MAY_INVENT, Flag
 from pa_tui.geometry.grid import Grid, scale_bar_length
+from pa_tui.results.appearance import black_of, to_grey, upright
 
 LONGEST_SIDE = 384  # pixels; larger grids keep one pixel a voxel
 GAP, CAPTION = 8, 22
@@ -21,12 +22,13 @@ def may_invent(flags: Iterable[Flag]) -> bool:
 def projections_picture(
     projections: Mapping[str, Mapping[str, np.ndarray]], grid: Grid, method: str, title: str, flags: Iterable[Flag] = ()
 ) -> Image.Image:
-    """A row for each view and a column for each kind. White is the direct image's peak, and black is zero."""
+    """A row for each view and a column for each kind. White is the direct image's peak, and black its floor."""
     extent = dict(zip("xyz", grid.steps * grid.shape[::-1], strict=True))
     pixel = max(min(grid.spacing, max(extent.values()) / LONGEST_SIDE), max(extent.values()) / 4096)
     pixels = {axis: max(1, round(length / pixel)) for axis, length in extent.items()}
     peak = max(float(image.max()) for image in projections["ubp"].values())
     views = list(projections["ubp"])
+    black = black_of(projections["ubp"][views[0]], grid)
     column = max(240, *(pixels[view[0]] for view in views)) + GAP
     height = sum(pixels[view[1]] + CAPTION for view in views) + 2 * CAPTION + GAP
     picture = Image.new("L", (column * len(projections) + GAP, height), 32)
@@ -38,11 +40,10 @@ def projections_picture(
         for place, (kind, images) in enumerate(projections.items()):
             left, name = GAP + place * column, "UBP" if kind == "ubp" else f"{method.upper()} (not quantitative)"
             draw.text((left, top + 4), f"{name}  {view}{'' if grid.is_plane else ' MAP'}", 200, _font())
-            grey = np.clip(images[view] * (255 / peak if peak > 0 else 0), 0, 255).astype(np.uint8)
-            # y points up, and z down: depth under the probe.
-            upright = Image.fromarray(grey[::-1] if view[1] == "y" else grey)
+            grey = to_grey(images[view], black, peak)
+            image = Image.fromarray(upright(grey, view))
             picture.paste(
-                upright.resize((pixels[view[0]], pixels[view[1]]), Image.Resampling.BILINEAR), (left, top + CAPTION)
+                image.resize((pixels[view[0]], pixels[view[1]]), Image.Resampling.BILINEAR), (left, top + CAPTION)
             )
         top += pixels[view[1]] + CAPTION
 

@@ -47,6 +47,8 @@ class ResultFile:
             )
             self.overrides: dict[str, Any] | None = details.get("overrides")  # None: written before they were stored
             self.origins: dict[str, str] = details["origins"]
+            self.depth_direction: str | None = details.get("depth_direction")  # such as "+z", for a linear probe
+            self.frame_times_s: list[float] | None = details.get("frame_times_s")
             self.fingerprint: str = details["fingerprint"]
             self.settings_digest: str = details["settings_digest"]
             self.wavelengths_nm: tuple[float | None, ...] = tuple(details["wavelengths_nm"])

@@ -12,6 +12,7 @@ from typing import Any
 
 from pa_tui.acquisition import Acquisition, Stamp
 from pa_tui.config import Settings, override, settings_for_scan
+from pa_tui.config.keys import flatten
 from pa_tui.config.scan import InputSettings
 from pa_tui.errors import SettingsError
 from pa_tui.methods.registry import METHODS
@@ -109,3 +110,9 @@ def describe_settings(settings: Settings, acquisition: Acquisition) -> dict[str,
         "spacing_mm": round(grid.spacing * 1e3, 12),
     }
     return described
+
+
+def image_settings(settings: Mapping[str, Any]) -> dict[str, Any]:
+    """Those of a result's settings that affect its method's image, by dotted key."""
+    used = shaping_keys(settings["method"])
+    return {key: value for key, value in flatten(settings) if key in used or key.partition(".")[0] in used}

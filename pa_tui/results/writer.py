@@ -17,6 +17,7 @@ import numpy as np
 from pa_tui.files import partial_file, publish
 from pa_tui.flags import Flag
 from pa_tui.geometry.grid import VIEWS
+from pa_tui.geometry.layout import Layout
 from pa_tui.metrics import Metrics
 from pa_tui.metrics.contrast import Regions
 from pa_tui.results.folders import run_files, run_name, run_number
@@ -128,6 +129,7 @@ class RunWriter:
         """Close the file and give it the scan's next run number. `regions` are the ones that this image suggests."""
         file, plan = self._file, self._plan
         settings = describe_settings(plan.settings, plan.acquisition)
+        times = plan.acquisition.frame_times_s
         details = {
             "source": str(self._source),
             "created": time.time(),
@@ -138,6 +140,8 @@ class RunWriter:
             "settings_digest": plan.digest,
             "overrides": plan.overrides,
             "wavelengths_nm": plan.acquisition.wavelengths_nm,
+            "frame_times_s": None if self._stacked or times is None else [float(each) for each in times],
+            "depth_direction": _depth_direction(plan.acquisition.layout),
             **details,
         }
         picture = projections_picture(self.first, self.grid, settings["method"], printable(self._source.name), flags)
@@ -211,6 +215,16 @@ class RunWriter:
             shape = (*self._leading, *shape)
             self._datasets[name] = self._file.create_dataset(name, shape, np.float32, fill_time="never")
         return self._datasets[name]
+
+
+def _depth_direction(layout: Layout) -> str | None:
+    """Where a linear probe looks, such as "+z". None for any other array."""
+    spread = np.linalg.svd(layout.positions - layout.positions.mean(0), compute_uv=False)
+    if len(spread) < 2 or spread[1] >= 0.01 * spread[0]:
+        return None
+    facing = layout.normals.mean(0)
+    axis = int(np.abs(facing).argmax())
+    return f"{'+' if facing[axis] > 0 else '-'}{'xyz'[axis]}"
 
 
 @contextmanager

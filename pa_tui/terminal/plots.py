@@ -65,7 +65,7 @@ def plot(
     levels = np.linspace(0, 1, 3 if rows > 6 else 2)
     values = bottom + levels * (top - bottom)
     figure.ruler("x").lim(0, 1).ticks([(x - left) / (right - left) for x in x_ticks], list(x_ticks.values()))
-    figure.ruler("y").lim(0, 1).ticks(levels.tolist(), [number(10**y if log else y) for y in values])
+    figure.ruler("y").lim(0, 1).ticks(levels.tolist(), _distinct(10**values if log else values))
     canvas = figure.build().string().rstrip("\n")
     body = Text.from_ansi(canvas.translate(ASCII_FRAME) if ascii_only else canvas)
     return Text("\n", no_wrap=True, overflow="crop").join([body, *key])
@@ -78,6 +78,12 @@ def number(value: float) -> str:
     if 0 < abs(value) < 1e-3 or abs(value) >= 1e6:
         return f"{value:.1e}".replace("e-0", "e-").replace("e+0", "e").replace("e+", "e")
     return f"{value:.3g}"
+
+
+def _distinct(values: np.ndarray) -> list[str]:
+    """Tick labels, with as many figures as it takes to tell them apart."""
+    tries = ([number(y) if digits == 3 else f"{y:.{digits}g}" for y in values] for digits in range(3, 13))
+    return next((labels for labels in tries if len(set(labels)) == len(labels)), [number(y) for y in values])
 
 
 def _drawable(values: Series, log: bool) -> tuple[np.ndarray, np.ndarray]:

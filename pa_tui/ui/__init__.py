@@ -11,14 +11,16 @@ if TYPE_CHECKING:
     from pa_tui.engine.client import Client
 
 
-def run_viewer(client: "Client", ascii_only: bool = False) -> None:
+def run_viewer(client: "Client", ascii_only: bool = False, graphics: str = "auto") -> None:
     """Run the viewer on that engine's client until the operator quits or the terminal closes."""
     gc.disable()  # collecting while the libraries load only delays the first frame
+    from pa_tui.terminal.graphics import detect
     from pa_tui.ui.app import Viewer, forgiving_output
 
     for stale in ("COLUMNS", "LINES"):  # where a shell exports them, they would override every resize
         os.environ.pop(stale, None)
-    viewer = Viewer(client, ascii_only or not sys.stdout.encoding.lower().startswith("utf"))
+    ascii_only = ascii_only or not sys.stdout.encoding.lower().startswith("utf")
+    viewer = Viewer(client, ascii_only, None if ascii_only else detect(graphics))
     gc.freeze()
     gc.enable()
     with forgiving_output():

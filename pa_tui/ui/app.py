@@ -8,17 +8,22 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, ClassVar
 
+from rich.console import RenderableType
 from textual import events
 from textual.app import App
 from textual.binding import Binding, BindingType
 from textual.drivers import linux_driver
 from textual.filter import ANSIToTruecolor, LineFilter
+from textual.geometry import Region
+from textual.screen import Screen
 
 from pa_tui.engine.client import Client
+from pa_tui.terminal.graphics import Graphics
 from pa_tui.ui import labels
 from pa_tui.ui.base_screen import BaseScreen
 from pa_tui.ui.dialogs.palette import CommandPalette
 from pa_tui.ui.input_queue import QUEUED, InputQueue, KeyParser
+from pa_tui.ui.overlay import Overlay
 from pa_tui.ui.render.palette import ColourDepth
 from pa_tui.ui.screens.main import MainScreen
 from pa_tui.ui.state.display import DisplayOptions
@@ -35,18 +40,23 @@ class Viewer(App[None]):
     ENABLE_COMMAND_PALETTE = False  # see dialogs/palette.py
     BINDINGS: ClassVar[list[BindingType]] = [Binding("ctrl+p", "palette")]
 
-    def __init__(self, client: Client, ascii_only: bool = False) -> None:
+    def __init__(self, client: Client, ascii_only: bool = False, graphics: Graphics | None = None) -> None:
         super().__init__()
+        self.overlay = Overlay(self, graphics, self._write) if graphics else None
         self.register_theme(THEME)
         self.theme = THEME.name
         self.animation_level = "none"
         depth = ColourDepth(self.console.color_system or ColourDepth.SIXTEEN)
-        colour_map = "hot" if depth is ColourDepth.TRUECOLOR else "grey"  # among 256 colours, only grey has even steps
+        colour_map = "hot" if graphics or depth is ColourDepth.TRUECOLOR else "grey"  # see palette.RAMPS
         self.model = ViewModel(client, DisplayOptions(depth, colour_map, ascii_only, grey_only=self.no_color))
         self.model.poll()
         self._ascii = AsciiFilter()
         self.input = InputQueue(self, super().on_event)
         vars(linux_driver)["XTermParser"] = KeyParser  # the driver offers no other way to choose its parser
+
+    @property
+    def graphics(self) -> Graphics | None:
+        return self.overlay.graphics if self.overlay else None
 
     def get_default_screen(self) -> MainScreen:
         return MainScreen(self.model)
@@ -54,16 +64,46 @@ class Viewer(App[None]):
     async def on_event(self, event: events.Event) -> None:
         if isinstance(event, QUEUED) and not event.is_forwarded:
             self.input.put(event)
+            if self.overlay:
+                self.overlay.key_pressed()
+        elif self.overlay and isinstance(event, events.CursorPosition):
+            self.overlay.receipt()
         else:
             await super().on_event(event)
 
     def on_mount(self) -> None:
         self.run_worker(self.input.run())
         self.set_interval(POLL_SECONDS, self.poll)
+        if self.overlay:
+            self.set_interval(POLL_SECONDS, self.overlay.update)
+            self.run_worker(self.overlay.follow_tmux())
         if not self.is_headless:
             leave_on_signals(self.exit)
         if notice := self.model.client.notice:
             self.notify(labels.paragraphs(notice), severity="warning", markup=False, timeout=15)
+
+    def on_resize(self) -> None:
+        if self.overlay and not self.is_headless:
+            self.overlay.resized()
+
+    def exit(self, *arguments: Any, **options: Any) -> None:
+        if self.overlay:
+            self.overlay.close()
+        super().exit(*arguments, **options)
+
+    def _display(self, screen: Screen[Any], renderable: RenderableType | None) -> None:
+        """Textual writes every frame here, and has no public hook that says which cells it wrote."""
+        super()._display(screen, renderable)
+        if self.overlay and renderable is not None:
+            spans = getattr(renderable, "spans", None)
+            whole = [self.size.region]
+            self.overlay.text_written([Region(x, y, end - x, 1) for y, x, end in spans] if spans else whole)
+            self.call_later(self.overlay.update)
+
+    def _write(self, sequence: str) -> None:
+        if self._driver:
+            self._driver.write(sequence)
+            self._driver.flush()
 
     def action_palette(self) -> None:
         if isinstance(screen := self.screen, BaseScreen):

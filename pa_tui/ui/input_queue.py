@@ -24,8 +24,16 @@ WORD_KEYS = ("\x1bb", "\x1bf", "\x1b\x7f")  # Alt with b, f or Backspace, for ed
 class KeyParser(XTermParser):
     """Reads Escape as Escape when another key follows at once. Textual takes the pair for Alt, or types a "^"."""
 
+    _held = ""  # an Escape that ended the last read, while Textual waits for what follows it
+
     def feed(self, data: str) -> Iterable[Message]:
-        return super().feed(data if data in WORD_KEYS else LONE_ESCAPE.sub(SPELLED_OUT, data))
+        held, self._held = self._held, "\x1b" * data.endswith("\x1b")
+        return super().feed(data if data in WORD_KEYS else LONE_ESCAPE.sub(SPELLED_OUT, held + data)[len(held) :])
+
+    def tick(self) -> Iterable[Message]:
+        for message in super().tick():
+            self._held = ""
+            yield message
 
 
 class InputQueue:

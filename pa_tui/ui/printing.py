@@ -7,10 +7,10 @@ from rich.console import Console
 from rich.segment import Segment, Segments
 
 from pa_tui.geometry.grid import Grid
+from pa_tui.results.appearance import white_of
 from pa_tui.ui.render.cells import Drawing, draw
 from pa_tui.ui.render.palette import COLOUR_MAPS, ColourDepth, palette
 from pa_tui.ui.render.raster import Picture
-from pa_tui.ui.state.images import white_of
 
 WIDEST = 72  # cells of one picture
 

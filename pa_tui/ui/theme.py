@@ -57,7 +57,7 @@ _PLAIN = {
     "~": "…",
     "u": "µ",
     '"': "✎",
-    " ": "▀▄▔▁▂▃▅▆▇▉▋▍",
+    " ": "▘▝▖▗▞▚▛▜▙▟▀▄▔▁▂▃▅▆▇▉▋▍",
 }
 _ASCII = {symbol: plain for plain, symbols in _PLAIN.items() for symbol in symbols}
 
@@ -67,12 +67,11 @@ class AsciiFilter(LineFilter):
 
     def apply(self, segments: list[Segment], background: Color) -> list[Segment]:
         return [
-            segment if segment.text.isascii() else segment._replace(text=_to_ascii(segment.text))
-            for segment in segments
+            segment if segment.text.isascii() else segment._replace(text=to_ascii(segment.text)) for segment in segments
         ]
 
 
-def _to_ascii(text: str) -> str:
+def to_ascii(text: str) -> str:
     plain = "".join(_ASCII.get(char) or _base_letter(char) for char in text)
     return plain.ljust(cell_len(text))[: cell_len(text)]
 

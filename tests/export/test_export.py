@@ -29,7 +29,7 @@ from tests.support import writers
 
 POINT_MM = np.array([1.5, -0.7, 2.3])
 FOV = np.array([0, 2.4, -2, 0, 1.4, 3]) * 1e-3
-FAST = {"device": "cpu", "grid.spacing_mm": 0.2, "zs_a2a.steps": 5}
+FAST = {"method": "zs-a2a", "device": "cpu", "grid.spacing_mm": 0.2, "zs_a2a.steps": 5}
 
 
 @pytest.fixture(scope="module")
@@ -51,6 +51,12 @@ def results(result, tmp_path):
 @pytest.fixture(scope="module")
 def files(result, tmp_path_factory):
     return {path.name: path for path in export_result(result.path, tmp_path_factory.mktemp("exports"))}
+
+
+def read_png(path):
+    with Image.open(path) as picture:
+        picture.load()
+    return picture
 
 
 def peak(image):
@@ -77,8 +83,8 @@ def test_tiff_is_a_calibrated_hyperstack(result, files):
         assert (tiff.series[0].axes, about["unit"]) == ("TZCYX", "mm")
         steps = [*(1 / value for value in page.resolution), about["spacing"]]
     place = peak(stack[0, :, 0])[::-1] - [about[f"{axis}origin"] for axis in "xyz"]
-    assert place * steps == pytest.approx(POINT_MM, abs=1e-3)
-    np.testing.assert_array_equal(stack[2, :, 1], result.volume("ubp", 2, 1))
+    assert place * steps * [1, -1, 1] == pytest.approx(POINT_MM, abs=1e-3)  # ImageJ's y grows downwards
+    np.testing.assert_array_equal(stack[2, :, 1], result.volume("ubp", 2, 1)[:, ::-1])
 
 
 def test_mat_holds_the_values_and_their_axes(result, files):
@@ -97,11 +103,11 @@ def test_long_series_keep_every_frame(result, tmp_path, monkeypatch):
     expected = np.stack([result.volume("ubp", frame).T for frame in range(3)], -1)
     np.testing.assert_array_equal(np.concatenate(parts, -1), expected)
     np.testing.assert_array_equal(nibabel.load(files["ubp_w1.nii"]).dataobj, expected)
-    np.testing.assert_array_equal(tifffile.imread(files["ubp.tif"])[:, :, 0].T, expected)
+    np.testing.assert_array_equal(tifffile.imread(files["ubp.tif"])[:, :, 0, ::-1].T, expected)
 
 
 def test_pngs_have_a_pixel_for_each_voxel_and_share_one_scale(result, files):
-    dim, bright = (Image.open(files[name]) for name in ("ubp_w1_xy_frame2.png", "ubp_w2_xy_frame3.png"))
+    dim, bright = (read_png(files[name]) for name in ("ubp_w1_xy_frame2.png", "ubp_w2_xy_frame3.png"))
     assert (np.max(dim), np.max(bright)) == (85, 255)
     assert bright.size == (12, 10) and bright.info["dpi"] == pytest.approx((127, 127))
     row, column = peak(np.array(bright))
@@ -115,7 +121,7 @@ def test_cleaned_files_say_that_they_are_not_quantitative(files):
         assert "not quantitative" in tiff.imagej_metadata["Info"]
     assert b"not quantitative" in nibabel.load(files[f"{stem}_w1.nii"]).header["descrip"].item()
     assert "not quantitative" in scipy.io.loadmat(files[f"{stem}_w1.mat"])["description"][0]
-    assert "not quantitative" in Image.open(files[f"{stem}_w1_xz_frame1.png"]).info["Description"]
+    assert "not quantitative" in read_png(files[f"{stem}_w1_xz_frame1.png"]).info["Description"]
 
 
 def test_an_uneven_sweep_keeps_each_plane_at_its_own_z(tmp_path):
@@ -126,7 +132,7 @@ def test_an_uneven_sweep_keeps_each_plane_at_its_own_z(tmp_path):
     assert (image.affine[2, 2], image.affine[2, 3], image.shape[2]) == pytest.approx((0.5, 1, 6))
     np.testing.assert_allclose(image.get_fdata().T[[0, 1, 2, 5]], stored, atol=1e-5 * stored.max())
     assert scipy.io.loadmat(files["ubp.mat"])["z_mm"].ravel() == pytest.approx([1, 1.5, 2, 3.5])
-    assert Image.open(files["ubp_xz.png"]).height == pytest.approx(2.5 / 0.2 + 1, abs=1)
+    assert read_png(files["ubp_xz.png"]).height == pytest.approx(2.5 / 0.2 + 1, abs=1)
 
 
 def test_nothing_is_overwritten(results, tmp_path):

@@ -62,6 +62,11 @@ async def test_enter_does_not_overtake_a_setting_or_a_note(lab):
     assert asked[0][2] == [{"signal.delay_us": 1.2525}] and asked[1][2] == "left flank"
 
 
+def test_escape_stays_escape_when_the_next_key_comes_in_the_next_read():
+    parser = KeyParser()
+    assert [event.key for data in (ESCAPE, "N", ESCAPE, "[B") for event in parser.feed(data)] == ["escape", "N", "down"]
+
+
 def test_escape_stays_escape_before_another_key():
     keys = [event.key for event in KeyParser().feed(f"{ESCAPE}n{DOWN}{ESCAPE}{ESCAPE}?{ESCAPE}{ENTER}")]
     assert keys == ["escape", "n", "down", "escape", "escape", "question_mark", "escape", "enter"]

@@ -66,8 +66,14 @@ async def test_image_keys(lab):
         assert await after("0") == plain
         assert (await after("C")).palette is not plain.palette
 
+        assert (await after("u", "N")).rulers and direct.image.content.signed
+        frame = user.model.options.frame
+        await user.press("u", "Z", "F", "F", "B", "escape", "0")
+        assert not (user.model.options.playing or user.model.options.locked_scale or direct.image.content.signed)
+        user.model.options.frame = frame
+
         await user.press("d")
-        difference = abs(result.projection("ubp", "xz") - result.projection("clean", "xz"))
+        difference = result.projection("ubp", "xz") - result.projection("clean", "xz")
         assert (second.image.content.picture.values == difference).all()
         await user.press("V")
         await user.sees("Variation of", "100%")
@@ -143,7 +149,7 @@ async def test_run_keys(lab):
 
         await user.press("m", "end", "enter", "r")
         await user.finished(3)
-        assert model.run.method == "ubp" and "cleaned nothing" in user.text
+        assert model.run.method == "ubp" and "Cleaned" not in user.text
 
         await user.press("R", *"64", "enter")
         assert "has 64 detectors" in user.text
@@ -173,6 +179,8 @@ async def test_run_keys(lab):
         with next(exports.glob("*.csv")).open(encoding="utf-8-sig") as table:
             assert sum("tuned" in str(row) for row in csv.reader(table)) == 4
 
+        await user.press("M", "escape", "o")
+        await user.sees("Saved the figure")
         for key, screen, speed in [("c", Compare, 0), ("b", RegionEditor, 0), ("{", Focus, 1495), ("}", Focus, 1505)]:
             await user.press(key)
             assert isinstance(user.app.screen, screen)

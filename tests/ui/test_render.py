@@ -1,4 +1,5 @@
 import re
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -6,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from rich.color import Color
 
-from pa_tui.ui.render.cells import Drawing, Outline, draw
+from pa_tui.ui.render.cells import Drawing, Outline, draw, ruler_ticks
 from pa_tui.ui.render.palette import COLOUR_MAPS, RAMPS, ColourDepth, palette
 from pa_tui.ui.render.raster import Picture, Window, rasterise
 
@@ -28,6 +29,31 @@ def test_one_bright_pixel_survives_any_shrinking_in_its_place(rows, columns, wid
     assert raster.pixels.shape[0] <= 2 * height and raster.pixels.shape[1] <= width
     x, line = raster.cell_at(column * 1e-4, row * 1e-4)
     assert raster.pixels[max(0, 2 * line - 1) : 2 * line + 3, max(0, x - 1) : x + 2].max() == 1
+
+
+def test_a_plane_is_averaged_so_that_noise_is_not_confetti():
+    noise = picture(np.random.default_rng(0).normal(size=(320, 320)))
+    assert abs(rasterise(replace(noise, is_projection=False), 40, 20, Window()).pixels).max() < 0.6
+    assert rasterise(noise, 40, 20, Window()).pixels.min() > 0.6
+
+
+def test_a_cell_shows_four_pixels():
+    diagonal = picture(np.array([[0.0, 1], [1, 0]]), (1, 2))
+    lines = draw(Drawing(diagonal, 1, palette(ColourDepth.TRUECOLOR, "grey")), 1, 1, bars=False)
+    (cell,) = lines[0]
+    assert cell.text == "▚" and cell.style.color.triplet == (255, 255, 255)
+
+
+def test_signed_and_logarithmic_scales():
+    drawing = Drawing(picture(np.ones((2, 2))), 10, palette(ColourDepth.TRUECOLOR, "signed"))
+    assert replace(drawing, signed=True).brightness(np.array([-20, -5, 0, 10.0])) == pytest.approx([0, 0.25, 0.5, 1])
+    assert replace(drawing, range_db=40).brightness(np.array([-1, 0.1, 1, 10])) == pytest.approx([0, 0, 0.5, 1])
+    assert "g0.7" in draw(replace(drawing, gamma=0.7), 60, 10)[-1].text
+
+
+def test_rulers_mark_round_millimetres_where_they_are():
+    across, up = ruler_ticks(rasterise(picture(np.ones((200, 200))), 200, 100, Window()))
+    assert across == {50: "5", 100: "10", 150: "15"} and up == {149: "5", 99: "10", 49: "15"}
 
 
 def test_x_runs_right_and_y_runs_up():

@@ -1,9 +1,12 @@
 """Commands that change how the images are displayed."""
 
+from contextlib import suppress
 from dataclasses import replace
 
 from pa_tui.geometry.grid import VIEWS, Grid
+from pa_tui.results.appearance import DepthView
 from pa_tui.ui.base_screen import BaseScreen
+from pa_tui.ui.dialogs.base import Field, Form
 from pa_tui.ui.keymap import Action, Key
 from pa_tui.ui.render.palette import COLOUR_MAPS, ColourDepth
 from pa_tui.ui.render.raster import Window
@@ -12,6 +15,7 @@ from pa_tui.ui.state.images import RunImages
 from pa_tui.ui.state.view_model import UnavailableError
 
 MOST_ZOOM = 32
+ENVELOPE = {"automatic": None, "on": True, "off": False}
 
 
 def next_view(screen: BaseScreen) -> None:
@@ -87,10 +91,46 @@ def next_colour_map(screen: BaseScreen) -> str:
     return f"Colour map: {options.colour_map}."
 
 
+def toggle_lock(screen: BaseScreen) -> str:
+    options = screen.model.options
+    options.locked_scale = None if options.locked_scale else _shown(screen)[0].scale("ubp")
+    return "All scans now share this colour scale." if options.locked_scale else "Each scan has its own colour scale."
+
+
+def toggle_film(screen: BaseScreen) -> None:
+    if not screen.model.options.playing:
+        step_frame(screen, 1)
+    screen.model.options.playing ^= True
+
+
+def depth_settings(screen: BaseScreen) -> None:
+    options = screen.model.options
+    current = next(word for word, value in ENVELOPE.items() if value is options.depth_view.envelope)
+    fields = {
+        "range": Field("Range in dB", f"{options.range_db:g}", advice="0 is a linear scale. Try 30."),
+        "gain": Field("Gain in dB/cm", f"{options.depth_view.gain_db_per_cm:g}", advice="Brightens a plane by depth."),
+        "envelope": Field("Envelope", current, list(ENVELOPE), "Automatic: on for a band-limited linear probe."),
+    }
+
+    def submit(values: dict[str, str]) -> None:
+        range_db, gain = _number(values["range"], "range", 120), _number(values["gain"], "gain", 30)
+        options.range_db, options.depth_view = range_db, DepthView(ENVELOPE[values["envelope"]], gain)
+
+    screen.open(Form("Display for linear probes", fields, submit, "show"))
+
+
+def _number(text: str, name: str, most: float) -> float:
+    with suppress(ValueError):
+        if 0 <= (value := float(text or 0)) <= most:
+            return value
+    raise UnavailableError(f"The {name} must be a number from 0 to {most:g}.")
+
+
 def reset(screen: BaseScreen) -> None:
     options = screen.model.options
     options.window, options.contrast, options.gamma = Window(), 1, 1
     options.slicing, options.layer = False, Layer.CLEAN
+    options.signed, options.locked_scale, options.range_db, options.depth_view = False, None, 0, DepthView()
 
 
 def toggle_layer(screen: BaseScreen, layer: Layer) -> None:
@@ -139,7 +179,8 @@ FIXED_IMAGE_ACTIONS = (
     Action("Contrast", step_contrast, Key("(", "dimmer", -1), Key(")", "brighter", 1)),
     Action("Gamma", step_gamma, Key("g", "lower", -1), Key("G", "higher", 1)),
     Action("Next colour map", next_colour_map, Key("C")),
-    Action("Reset the zoom, contrast and layers", reset, Key("0")),
+    Action("Rulers in mm", toggle, Key("u", "", "rulers")),
+    Action("Reset the zoom, scale and layers", reset, Key("0")),
 )
 ACTIONS = (
     Action("Next view: xy, xz, yz", next_view, Key("v"), hint="view"),
@@ -147,5 +188,9 @@ ACTIONS = (
     Action("Slice", step_slice, Key("comma", "previous", -1), Key(".", "next", 1), hint="slice"),
     Action("Frame", step_frame, Key("<", "previous", -1), Key(">", "next", 1)),
     Action("Wavelength", step_wavelength, Key("w", "next", 1), Key("W", "previous", -1)),
+    Action("Play the frames as a film", toggle_film, Key("F")),
+    Action("Lock the colour scale across scans", toggle_lock, Key("Z")),
+    Action("Show negative values too", toggle, Key("N", "", "signed")),
+    Action("Envelope, dB range and gain by depth", depth_settings, Key("B")),
     *FIXED_IMAGE_ACTIONS,
 )

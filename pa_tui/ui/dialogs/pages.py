@@ -8,12 +8,12 @@ from rich.table import Table
 from rich.text import Text
 
 from pa_tui.engine.model import ScanSummary
+from pa_tui.results.settings import image_settings
 from pa_tui.terminal.plots import plot
 from pa_tui.terminal.text import printable
 from pa_tui.ui import labels
 from pa_tui.ui.keymap import Action
 from pa_tui.ui.panels import scores, status
-from pa_tui.ui.state.differences import image_settings
 from pa_tui.ui.state.view_model import ViewModel
 from pa_tui.ui.theme import BAD, BUSY, KEY, MUTED, WARNING
 
@@ -44,7 +44,8 @@ def details(model: ViewModel, scan: ScanSummary, width: int) -> RenderableType:
         rows.append(("Cause", Text(labels.paragraphs(cause), BAD)))
     rows += [("Flag", Text(printable(flag), WARNING)) for flag in (run or scan).flags]
     rows += [("Note", Text(printable(scan.note)))] if scan.note else []
-    rows += [("Engine", Text.assemble(alert[1:])) for alert in status.alerts(model.status, model.defaults)]
+    if not model.client.read_only:
+        rows += [("Engine", Text.assemble(alert[1:])) for alert in status.alerts(model.status, model.defaults)]
     if run is None:
         return _pairs(rows, 9, MUTED)
 

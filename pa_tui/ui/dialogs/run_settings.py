@@ -11,6 +11,7 @@ from pa_tui.errors import SettingsError
 from pa_tui.methods.pat_adn.catalog import find_checkpoint
 from pa_tui.methods.registry import METHODS, SUBSET_METHODS
 from pa_tui.methods.zs_a2a.settings import parse_subsets
+from pa_tui.terminal.text import printable
 from pa_tui.ui import labels
 from pa_tui.ui.dialogs.base import Field, Form
 from pa_tui.ui.state.differences import SUBSET
@@ -40,13 +41,14 @@ PLAIN_FIELDS = {
 def settings_form(model: ViewModel, scan: ScanSummary | None) -> Form:
     """The form behind `R`. Before any scan has arrived, it only sets the defaults for later ones."""
     current = model.defaults | model.next_overrides
+    configured = dict(flatten(model.settings.model_dump(mode="json")))
     others = {key: value for key, value in model.next_extras.items() if key not in PLAIN_FIELDS}
     headings = {scope: f"Run settings for {names}" for scope, names in _scopes(model, scan).items()}
     headings[FUTURE] = f"Run settings for {f'{scan.name} and all later' if scan else 'all'} scans"
     fields = {
         "subset": Field("Subset size", labels.subset_text(model.next_subset), advice=SUBSET_ADVICE),
         "method": Field("Method", model.next_method, list(METHODS), labels.METHOD_ADVICE),
-        **{key: replace(field, value=str(current.get(key) or "")) for key, field in PLAIN_FIELDS.items()},
+        **{key: _filled(field, current.get(key), configured.get(key)) for key, field in PLAIN_FIELDS.items()},
         "other": Field("Other settings", f"{labels.assignments(others)} ".lstrip(), advice=OTHER_ADVICE, appends=True),
         "scope": Field("Apply to", choices=list(headings), advice=f'"{FUTURE}" covers this scan and every later one.'),
     }
@@ -92,6 +94,16 @@ def sweep_form(model: ViewModel, scan: ScanSummary) -> Form:
         return _queued(len(sizes) * len(scan_ids), model)
 
     return Form(headings, fields, submit, "start", _origin(model, scan, model.next_extras))
+
+
+def _filled(field: Field, own: Any, configured: Any) -> Field:
+    """An empty field shows the configured value that it stands for."""
+    field = replace(field, value=str(own or ""))
+    if configured is None:
+        return field
+    if field.choices:
+        return replace(field, advice=f"Configured: {configured}. {field.advice}")
+    return replace(field, placeholder=printable(f"{UNSET}: {configured}"))
 
 
 def _origin(model: ViewModel, scan: ScanSummary | None, inherited: dict[str, Any]) -> str:

@@ -2,22 +2,29 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import count
 
 import numpy as np
+from PIL import Image
 from rich.text import Text
+from textual.geometry import Region
 
 from pa_tui.engine.model import RunSummary, ScanSummary, State
 from pa_tui.errors import ResultError
 from pa_tui.geometry.grid import VIEWS
 from pa_tui.methods.registry import METHODS
+from pa_tui.results.appearance import white_of
+from pa_tui.terminal.graphics import Graphics
 from pa_tui.terminal.text import printable
 from pa_tui.ui import labels
 from pa_tui.ui.panels.base import Line, Panel
 from pa_tui.ui.panels.status import checkpoint_flags
-from pa_tui.ui.render.cells import Drawing, draw
+from pa_tui.ui.render.cells import Drawing, bar_line, draw
+from pa_tui.ui.render.palette import ColourDepth
+from pa_tui.ui.render.pixels import paint
 from pa_tui.ui.render.raster import Picture, Window
 from pa_tui.ui.state.display import DisplayOptions, ImageAddress, Layer
-from pa_tui.ui.state.images import Diagnostic, RunImages, white_of
+from pa_tui.ui.state.images import Diagnostic, RunImages
 from pa_tui.ui.state.reads import SlowReadError
 from pa_tui.ui.state.view_model import ViewModel
 from pa_tui.ui.theme import BAD, MUTED
@@ -40,10 +47,21 @@ class PanelImage:
 
 
 class ImagePanel(Panel):
+    """With graphics it leaves its picture's cells blank, and offers `pixels` for the overlay to lay on them."""
+
+    _numbers = count(1)
+
     def __init__(self, *, bars: bool = True) -> None:
         super().__init__(self._lines, "")
         self.image = PanelImage("", "")
-        self._bars = bars
+        self.pixels: Image.Image | None = None
+        self.number = next(self._numbers)
+        self.has_bars = bars
+        self._graphics: Graphics | None = getattr(self.app, "graphics", None)
+
+    @property
+    def picture_region(self) -> Region:
+        return self.region.shrink((1, 1, 1 + self.has_bars, 1))
 
     def show(self, image: PanelImage) -> None:
         if image != self.image:
@@ -51,10 +69,20 @@ class ImagePanel(Panel):
             self.title, self.subtitle = image.title, image.subtitle
             self.redraw()
 
+    def use_graphics(self, graphics: Graphics | None) -> None:
+        if graphics != self._graphics:
+            self._graphics = graphics
+            self.redraw()
+
     def _lines(self, width: int, height: int) -> Sequence[Line]:
-        content = self.image.content
+        content, graphics, lines_high = self.image.content, self._graphics, height - self.has_bars
+        self.pixels = None
         if isinstance(content, Drawing):
-            return draw(content, width, height, self._bars)
+            if graphics is None or lines_high < 1 or content.palette.depth is ColourDepth.ASCII:
+                return draw(content, width, height, self.has_bars)
+            size = graphics.picture_size(width, lines_high)
+            self.pixels, raster = paint(content, *size, graphics.colours)
+            return [*[Text()] * lines_high, bar_line(content, raster.pixel_width * graphics.cell[0], width, False)]
         lines = Text(content, self.image.style).wrap(self.app.console, min(max(width - 4, 4), 60))
         for line in lines:
             line.rstrip()
@@ -102,10 +130,21 @@ def run_image(
     """One of a run's images. Direct and cleaned images share the direct image's colour scale."""
     try:
         picture = images.picture(kind, address)
-        white = images.white("removed" if kind == "removed" else "ubp", address.frame, address.wavelength)
+        scale = images.scale("removed" if kind == "removed" else "ubp")
+        depth_view = images.depth_view()
     except ResultError as error:
         return unread(title, error)
-    return PanelImage(title, drawing(picture, white, options) if picture else "", subtitle)
+    if picture is None:
+        return PanelImage(title, "", subtitle)
+    locked = kind != "removed" and options.locked_scale
+    black, white = locked or scale
+    content = drawing(picture, white, options, kind == "removed" or options.signed, black)
+    changes = {
+        "envelope": depth_view.envelope,
+        f"{depth_view.gain_db_per_cm:+g} dB/cm": depth_view.gain_db_per_cm,
+        "scale locked": locked,
+    }
+    return PanelImage(" · ".join([title, *filter(changes.get, changes)]), content, subtitle)
 
 
 def unread(title: str, error: ResultError) -> PanelImage:
@@ -122,8 +161,11 @@ def caution(run: RunSummary) -> Text:
     return Text(" · ", MUTED).join(part for part in parts if part)
 
 
-def drawing(picture: Picture, white: float, options: DisplayOptions) -> Drawing:
-    return Drawing(picture, white / options.contrast, options.palette, options.gamma, options.window)
+def drawing(picture: Picture, white: float, options: DisplayOptions, signed: bool = False, black: float = 0) -> Drawing:
+    black = 0 if signed or options.range_db else black
+    white = black + (white - black) / options.contrast
+    content = Drawing(picture, white, options.palette(signed), options.gamma, options.window, black=black)
+    return replace(content, signed=signed, range_db=0 if signed else options.range_db, rulers=options.rulers)
 
 
 def method_name(run: RunSummary) -> str:
@@ -145,10 +187,12 @@ def describe_position(images: RunImages, address: ImageAddress) -> str:
 
 
 def describe_frame(images: RunImages, address: ImageAddress) -> str:
-    wavelength, count = images.wavelengths_nm[address.wavelength], len(images.wavelengths_nm)
+    wavelength, total = images.wavelengths_nm[address.wavelength], len(images.wavelengths_nm)
     parts = [f"frame {address.frame + 1}/{images.frames}"] if images.frames > 1 else []
-    if count > 1:
-        parts.append(f"{f'{wavelength:.0f} nm' if wavelength else 'wavelength'} ({address.wavelength + 1}/{count})")
+    if parts and images.result and (times := images.result.frame_times_s):
+        parts.append(f"{times[address.frame] - times[0]:.4g} s")
+    if total > 1:
+        parts.append(f"{f'{wavelength:.0f} nm' if wavelength else 'wavelength'} ({address.wavelength + 1}/{total})")
     elif wavelength:
         parts.append(f"{wavelength:.0f} nm")
     return " · ".join(parts)
@@ -190,7 +234,9 @@ def _diagnostic_image(model: ViewModel, scan: ScanSummary, layer: Layer) -> Pane
     if (answer := diagnostic.answer) is None or (picture := diagnostic.picture) is None:
         return pending_diagnostic(title, diagnostic, model)
     if layer is Layer.VARIATION:
-        content = replace(drawing(picture, 100, options), white=100, gamma=2 * options.gamma, ends=("100%", "0%"))
+        content = replace(
+            drawing(picture, 100, options), white=100, range_db=0, gamma=2 * options.gamma, ends=("100%", "0%")
+        )
         title = f"Variation of {answer['subsets']} subsets"
         if not (shown and shown.grid and shown.grid.is_plane):
             title += f" · {'zyx'[VIEWS[str(answer['view'])]]} {answer['position'] * 1e3:+.2f} mm"

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from rich.console import Console
 from rich.text import Text
 
-from pa_tui.engine.model import RunSummary, Status
+from pa_tui.engine.model import RunSummary, ScanSummary, Status
 from pa_tui.flags import MAY_INVENT
 from pa_tui.terminal.text import printable
 from pa_tui.ui import labels
@@ -16,7 +16,7 @@ from pa_tui.ui.theme import BAD, BUSY, GOOD, KEY, MUTED, TEXT, WARNING
 
 def header(model: ViewModel, width: int) -> list[Text]:
     status = model.status
-    health, colour = _health(status)
+    health, colour = ("results only", MUTED) if model.client.read_only else _health(status)
     devices = [
         f"{printable(worker.device)} {labels.size(worker.memory)}" if worker.ready else "warming up"
         for worker in status.workers
@@ -24,7 +24,8 @@ def header(model: ViewModel, width: int) -> list[Text]:
     facts = [Text(f"● {health}", f"bold {colour}"), *map(Text, devices)]
     if status.free_bytes is not None:
         facts.append(Text.assemble(("disk ", MUTED), labels.size(status.free_bytes)))
-    facts.append(Text.assemble(("queue ", MUTED), str(status.queue)))
+    if not model.client.read_only:
+        facts.append(Text.assemble(("queue ", MUTED), str(status.queue)))
     for state, style in (("failed", BAD), ("done", TEXT), ("old", TEXT)):
         if count := status.counts.get(state):
             facts.append(Text.assemble((f"{state} ", MUTED), (str(count), style)))
@@ -77,13 +78,7 @@ def caption(model: ViewModel, console: Console, width: int, height: int) -> list
     scan, run, shown = model.scans.selected, model.run, model.shown
     if scan is None:
         return []
-    flags = list(dict.fromkeys([*checkpoint_flags(run), *run.flags] if run else scan.flags))
-    if run and run.superseded:
-        flags.insert(0, "superseded: the scan's file changed after this run")
-    elif run and run.outdated:
-        flags.insert(0, "outdated: made under older settings; r reprocesses")
-    if scan.missing:
-        flags.append("no longer in the watched folder")
+    flags = warnings(scan, run)
     lines: list[Text] = []
     if flags:
         lines += Text("  ".join(f"! {printable(flag)}" for flag in flags), WARNING).wrap(console, width)
@@ -98,6 +93,17 @@ def caption(model: ViewModel, console: Console, width: int, height: int) -> list
         else:
             rows.append(Text.assemble(fact, style=MUTED))
     return lines + rows
+
+
+def warnings(scan: ScanSummary, run: RunSummary | None) -> list[str]:
+    flags = list(dict.fromkeys([*checkpoint_flags(run), *run.flags] if run else scan.flags))
+    if run and run.superseded:
+        flags.insert(0, "superseded: the scan's file changed after this run")
+    elif run and run.outdated:
+        flags.insert(0, "outdated: made under older settings; r reprocesses")
+    if scan.missing:
+        flags.append("no longer in the watched folder")
+    return flags
 
 
 def checkpoint_flags(run: RunSummary) -> list[str]:

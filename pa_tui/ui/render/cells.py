@@ -38,6 +38,35 @@ class Drawing:
     flagged_rows: tuple[float, ...] = ()
     caption: str = ""  # in place of the scale bar
     ends: tuple[str, str] | None = None  # of the colour bar, in place of 0 and `white`
+    black: float = 0.0  # the value at the bottom of the colour map
+    signed: bool = False  # the colour map runs from -white to white
+    range_db: float = 0.0  # if set, the colour map is logarithmic and spans this much below `white`
+    rulers: bool = False
+
+    def brightness(self, values: np.ndarray) -> np.ndarray:
+        """The place of each value on the colour map, from 0 to 1."""
+        share = (np.abs(values) if self.signed else values).clip(self.black, self.white)
+        share = ((share - self.black) / (self.white - self.black)).clip(0, 1)
+        if self.range_db:
+            share = (1 + 20 * np.log10(share.clip(1e-30)) / self.range_db).clip(0)
+        share = share**self.gamma
+        return (1 + np.sign(values) * share) / 2 if self.signed else share
+
+    def ramp(self, steps: int) -> np.ndarray:
+        """The colour bar's brightness: even steps in value, or in decibels."""
+        even = np.linspace(-1 if self.signed else 0, 1, steps)
+        return (1 + np.sign(even) * np.abs(even) ** self.gamma) / 2 if self.signed else even**self.gamma
+
+    @property
+    def end_labels(self) -> tuple[str, str]:
+        if self.ends or self.signed:
+            return self.ends or (f"-{number(self.white)}", f"+{number(self.white)}")
+        return (f"-{self.range_db:g} dB" if self.range_db else number(self.black)), number(self.white)
+
+    @property
+    def scale_label(self) -> str:
+        """For a colour bar that is drawn in pixels."""
+        return " to ".join(self.end_labels) + (f", gamma {self.gamma:g}" if self.gamma != 1 and not self.ends else "")
 
 
 def draw(drawing: Drawing, width: int, height: int, bars: bool = True) -> list[Strip]:
@@ -45,18 +74,28 @@ def draw(drawing: Drawing, width: int, height: int, bars: bool = True) -> list[S
     height -= bars
     if height < 1:
         return []
-    raster = rasterise(drawing.picture, width, height, drawing.window)
     palette = drawing.palette
-    brightness = np.nan_to_num(raster.pixels.clip(0, drawing.white) / drawing.white) ** drawing.gamma
-    levels = palette.quantise(brightness)
-    codes = levels[::2] * palette.levels + levels[1::2]
+    raster = rasterise(drawing.picture, width, height, drawing.window, palette.across)
+    codes = palette.codes(drawing.brightness(raster.pixels))
     for (column, line), mark in _marks(drawing, raster).items():
         if 0 <= line < len(codes) and 0 <= column < codes.shape[1]:
             codes[line, column] = palette.code_of(mark)
 
-    spare = np.array([height, width]) - codes.shape
-    strips = _strips(np.pad(codes, np.column_stack([spare // 2, spare - spare // 2])), palette)
-    return [*strips, _bars(drawing, raster, width)] if bars else strips
+    spare, margin = np.array([height, width]) - codes.shape, palette.code_of(Segment(" ", Style.parse("on color(16)")))
+    strips = _strips(np.pad(codes, np.column_stack([spare // 2, spare - spare // 2]), constant_values=margin), palette)
+    return [*strips, bar_line(drawing, raster.pixel_width * raster.across, width)] if bars else strips
+
+
+def ruler_ticks(raster: Raster) -> tuple[dict[int, str], dict[int, str]]:
+    """Round positions in mm, by pixel column and by pixel row. Those that an edge would cut are left out."""
+    left, right, bottom, top = raster.extent
+    step = scale_bar_length(max(right - left, abs(top - bottom)) / 4)
+
+    def places(low: float, high: float) -> np.ndarray:
+        return np.arange(np.ceil(low / step + 0.25), np.floor(high / step - 0.25) + 1) * step + 0.0
+
+    across = {raster.pixel_at(x, top)[0]: f"{x * 1e3:g}" for x in places(left, right)}
+    return across, {raster.pixel_at(left, y)[1]: f"{y * 1e3:g}" for y in places(*sorted((bottom, top)))}
 
 
 def _strips(codes: np.ndarray, palette: Palette) -> list[Strip]:
@@ -71,6 +110,12 @@ def _strips(codes: np.ndarray, palette: Palette) -> list[Strip]:
 def _marks(drawing: Drawing, raster: Raster) -> Marks:
     flag = Segment("▶", Style.parse(f"bold {BAD} on color(16)"))
     marks = {(0, raster.cell_at(0, row)[1]): flag for row in drawing.flagged_rows}
+    if drawing.rulers and drawing.picture.view:
+        (across, up), style = ruler_ticks(raster), Style.parse(f"{TEXT} on color(16)")
+        last = len(raster.pixels) // 2 - 1
+        texts = {(0, row // 2): f"─{label}" for row, label in up.items()}
+        texts |= {(column // raster.across, last): f"│{label}" for column, label in across.items()}
+        marks |= {(x + at, y): Segment(char, style) for (x, y), text in texts.items() for at, char in enumerate(text)}
     for outline in drawing.outlines:
         marks |= _frame(outline, raster)
     return marks
@@ -95,18 +140,21 @@ def _frame(outline: Outline, raster: Raster) -> Marks:
     return {cell: Segment(char, style) for cell, char in chars.items()}
 
 
-def _bars(drawing: Drawing, raster: Raster, width: int) -> Strip:
+def bar_line(drawing: Drawing, cell_width: float, width: int, with_ramp: bool = True) -> Strip:
+    """The scale bar, the axes and the colour bar. `cell_width` is in the picture's units."""
     palette, view = drawing.palette, drawing.picture.view
     muted = Style.parse(f"{MUTED} on color(16)")
-    ramp = palette.quantise(np.linspace(0, 1, 12 if width > 50 else 6) ** drawing.gamma)
-    low, high = drawing.ends or ("0", number(drawing.white))
-    top = f" {high} "
+    ramp = palette.quantise(drawing.ramp(13 if width > 50 else 7))
+    low, high = drawing.end_labels
+    top = f" {high} " + (f"g{drawing.gamma:g} " if drawing.gamma != 1 and not drawing.ends else "")
     colour_bar = [
         Segment(f"{low} ", muted),
         *(palette.cells(level * (palette.levels + 1), 1) for level in ramp.tolist()),
     ]
-    room = width - len(ramp) - len(top) - len(low) - 2
-    scale = drawing.caption or _scale_bar(raster.pixel_width * 1e3, room - 9)
+    if not with_ramp:
+        colour_bar, top = [], f"{drawing.scale_label} "
+    room = width - Strip(colour_bar).cell_length - len(top) - 1
+    scale = drawing.caption or _scale_bar(cell_width * 1e3, room - 9)
     axes = f"  {view[0]}→ {view[1]}{'↓' if drawing.picture.downward else '↑'}" if view else ""
     text = [Segment(f" {scale}", Style.parse(f"{TEXT} on color(16)")), Segment(axes, muted)]
     if room < len(scale):

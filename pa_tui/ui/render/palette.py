@@ -1,4 +1,4 @@
-"""How two stacked pixels become one character cell, on each kind of terminal."""
+"""How a block of two or four pixels becomes one character cell, on each kind of terminal."""
 
 from enum import StrEnum
 from functools import cache, lru_cache
@@ -20,15 +20,18 @@ BLENDS = {
     "hot": ("#000000", "#2b0a2e", "#6b1441", "#ad2a37", "#df5a1c", "#f7981a", "#fbd350", "#fffde8"),
     "grey": ("#000000", "#ffffff"),
     "ice": ("#000000", "#101f45", "#14437e", "#106fa5", "#1e9bb8", "#55c4c4", "#a9e6d6", "#ffffff"),
+    "signed": ("#d6f0ff", "#3d9be9", "#174a80", "#000000", "#802a14", "#ee7a22", "#fff0c8"),
 }
 # Picked to rise evenly in lightness. The nearest palette entries to a blend lose faint signal and halo the vessels.
 RAMPS = {
     "hot": (16, 233, 234, 52, 52, 88, 88, 124, 160, 166, 202, 208, 214, 220, 221, 228, 231),
     "grey": (16, *range(232, 256), 231),
     "ice": (16, 233, 234, 235, 236, 24, 24, 25, 31, 32, 38, 39, 45, 81, 117, 159, 231),
+    "signed": (195, 117, 39, 32, 25, 24, 17, 16, 52, 88, 124, 166, 208, 215, 230),
 }
-COLOUR_MAPS = tuple(BLENDS)
-BLEND_LEVELS = 48  # finer steps cannot be seen in a cell, and cost bandwidth
+COLOUR_MAPS = ("hot", "grey", "ice")
+QUADRANTS = " ▘▝▀▖▌▞▛▗▚▐▜▄▙▟█"  # by bits: 1 top left, 2 top right, 4 bottom left, 8 bottom right
+BLEND_LEVELS = 49  # finer steps cannot be seen in a cell, and cost bandwidth
 GREYS = ("black", "bright_black", "white", "bright_white")
 SHADES = " ░▒▓"
 DENSITIES, UPPER, LOWER = " .:-=+*#%@", "   ''\"\"", "   ,,oo"
@@ -37,44 +40,61 @@ BLACK = Color.from_ansi(16)
 
 
 class Palette:
-    """Pixels are levels from 0 to `levels - 1`; a cell's code is `top * levels + bottom`."""
+    """Pixels are levels from 0 to `levels - 1`. A cell's code is `(shape * levels + ink) * levels + paper`.
+
+    In colour, `shape` is one of `QUADRANTS`. In ASCII and 16 colours it is 0, and the two are the top and bottom pixel.
+    """
 
     def __init__(self, depth: ColourDepth, colour_map: str) -> None:
-        self.depth = depth
+        self.depth, self.colour_map = depth, colour_map
+        self.across = 2 if depth in (ColourDepth.TRUECOLOR, ColourDepth.EIGHT_BIT) else 1  # pixels to a cell's width
         self._colours = (
             _blend(colour_map) if depth is ColourDepth.TRUECOLOR else [*map(Color.from_ansi, RAMPS[colour_map])]
         )
         sizes = {ColourDepth.SIXTEEN: len(SHADES) * (len(GREYS) - 1) + 1, ColourDepth.ASCII: len(DENSITIES)}
         self.levels = sizes.get(depth, len(self._colours))
         self._marks: list[Segment] = []
-        self._cell = cache(self._make_cell)
+        self._cell = lru_cache(20_000)(self._make_cell)
         self.cells = lru_cache(20_000)(self._cells)
 
     def quantise(self, brightness: np.ndarray) -> np.ndarray:
         return np.rint(brightness * (self.levels - 1)).astype(np.int32)
 
+    def codes(self, brightness: np.ndarray) -> np.ndarray:
+        """A cell has only two colours, so its four pixels are split into the brighter and the darker ones."""
+        if self.across == 1:
+            return self.quantise(brightness[::2]) * self.levels + self.quantise(brightness[1::2])
+        corners = np.stack([brightness[row::2, column::2] for row in (0, 1) for column in (0, 1)])
+        bright = corners > (corners.min(0) + corners.max(0)) / 2
+        inked = bright == bright[0]
+        ink, paper = (self.quantise((corners * part).sum(0) / part.sum(0).clip(1)) for part in (inked, ~inked))
+        paper = np.where(inked.all(0), ink, paper)
+        shape = np.tensordot([1, 2, 4, 8], inked, 1) * (ink != paper)
+        return (shape * self.levels + ink) * self.levels + paper
+
     def code_of(self, mark: Segment) -> int:
-        """A code for one cell that is not a pair of pixels."""
+        """A code for one cell that is not a block of pixels."""
         if mark not in self._marks:
             self._marks.append(mark)
-        return self.levels**2 + self._marks.index(mark)
+        return -2 - self._marks.index(mark)
 
     def _cells(self, code: int, count: int) -> Segment:
         text, style, _ = self._cell(code)
         return Segment(text * count, style)
 
     def _make_cell(self, code: int) -> Segment:
-        if code >= self.levels**2:
-            return self._marks[code - self.levels**2]
-        top, bottom = divmod(code, self.levels)
+        if code < 0:
+            return self._marks[-2 - code]
+        shape, pair = divmod(code, self.levels**2)
+        top, bottom = divmod(pair, self.levels)
         if self.depth is ColourDepth.ASCII:
             return Segment(_character(top, bottom), Style(color=INKS[max(top, bottom)], bgcolor=BLACK))
         if self.depth is ColourDepth.SIXTEEN:
             return _shaded(top, bottom)
-        upper, lower = self._colours[top], self._colours[bottom]
-        if upper == lower:
-            return Segment(" ", Style(bgcolor=lower))
-        return Segment("▀", Style(color=upper, bgcolor=lower))
+        ink, paper = self._colours[top], self._colours[bottom]
+        if ink == paper:
+            return Segment(" ", Style(bgcolor=paper))
+        return Segment(QUADRANTS[shape], Style(color=ink, bgcolor=paper))
 
 
 @cache
@@ -82,11 +102,15 @@ def palette(depth: ColourDepth, colour_map: str) -> Palette:
     return Palette(depth, colour_map)
 
 
-def _blend(colour_map: str) -> list[Color]:
+def blend(colour_map: str, levels: int) -> np.ndarray:
+    """(levels, 3): red, green and blue, from 0 to 255."""
     anchors = np.array([Color.parse(anchor).get_truecolor() for anchor in BLENDS[colour_map]])
-    stops = np.linspace(0, len(anchors) - 1, BLEND_LEVELS)
-    channels = [np.interp(stops, np.arange(len(anchors)), channel) for channel in anchors.T]
-    return [BLACK, *(Color.from_rgb(*rgb) for rgb in np.rint(channels).T[1:])]
+    stops = np.linspace(0, len(anchors) - 1, levels)
+    return np.rint([np.interp(stops, np.arange(len(anchors)), channel) for channel in anchors.T]).T
+
+
+def _blend(colour_map: str) -> list[Color]:
+    return [Color.from_rgb(*rgb) if rgb.any() else BLACK for rgb in blend(colour_map, BLEND_LEVELS)]
 
 
 def _shaded(top: int, bottom: int) -> Segment:

@@ -1,6 +1,7 @@
 """Fit a picture to a block of cells, at its true aspect and without losing a thin vessel."""
 
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -16,6 +17,7 @@ class Picture:
     columns: np.ndarray  # pixel centres, ascending
     rows: np.ndarray
     view: str | None  # "xy" and so on, in metres; None where the axes have no common unit, so that it fills its panel
+    is_projection: bool = True  # shrinking then keeps the brightest value; a plane is averaged
 
     @property
     def downward(self) -> bool:
@@ -42,30 +44,40 @@ class Window:
 class Raster:
     pixels: np.ndarray  # top row first, two rows to a cell
     extent: Extent  # the bottom exceeds the top where rows run down
+    across: int = 1  # pixels to a cell's width
 
     @property
     def pixel_width(self) -> float:
         return (self.extent[1] - self.extent[0]) / self.pixels.shape[1]
 
-    def cell_at(self, x: float, y: float) -> tuple[int, int]:
-        """The column and line of a point; it may lie outside."""
+    def pixel_at(self, x: float, y: float) -> tuple[int, int]:
+        """The column and row of a point; it may lie outside."""
         left, _, bottom, top = self.extent
-        return int((x - left) // self.pixel_width), int((top - y) / (top - bottom) * len(self.pixels) // 2)
+        return int((x - left) // self.pixel_width), int((top - y) / (top - bottom) * len(self.pixels) // 1)
+
+    def cell_at(self, x: float, y: float) -> tuple[int, int]:
+        column, row = self.pixel_at(x, y)
+        return column // self.across, row // 2
 
 
-def rasterise(picture: Picture, width: int, height: int, window: Window) -> Raster:
-    """At most `width` x `height` cells. A pixel that covers several values takes the largest."""
+def rasterise(
+    picture: Picture, width: int, height: int, window: Window, across: int = 1, smooth: bool = False
+) -> Raster:
+    """At most `width` x `height` cells, each twice as tall as wide. `smooth` interpolates where it magnifies."""
     left, right, bottom, top = picture.extent
     pixel_x, pixel_y = (right - left) / width / window.zoom, (top - bottom) / (2 * height) / window.zoom
     if picture.view:
         pixel_x = pixel_y = max(pixel_x, pixel_y)
-    across = _pixel_edges(left, right, pixel_x, width, 1, window.centre[0])
+    along = _pixel_edges(left, right, pixel_x / across, width, across, window.centre[0])
     up = _pixel_edges(bottom, top, pixel_y, height, 2, abs(picture.downward - window.centre[1]))
     column_edges, row_edges = picture.edges()
-    pixels = _pool(_pool(picture.values, row_edges, up).T, column_edges, across).T
+    pool = partial(_pool, brightest=picture.is_projection, smooth=smooth)
+    pixels = pool(
+        pool(np.nan_to_num(picture.values, posinf=1e30, neginf=-1e30), row_edges, up).T, column_edges, along
+    ).T
     if picture.downward:
-        return Raster(pixels, (across[0], across[-1], up[-1], up[0]))
-    return Raster(pixels[::-1], (across[0], across[-1], up[0], up[-1]))
+        return Raster(pixels, (along[0], along[-1], up[-1], up[0]), across)
+    return Raster(pixels[::-1], (along[0], along[-1], up[0], up[-1]), across)
 
 
 def _edges(centres: np.ndarray, other: np.ndarray) -> np.ndarray:
@@ -83,12 +95,21 @@ def _pixel_edges(low: float, high: float, pixel: float, cells: int, per_cell: in
     return np.linspace(start, start + shown, count + 1)
 
 
-def _pool(values: np.ndarray, edges: np.ndarray, pixel_edges: np.ndarray) -> np.ndarray:
-    """Along the first axis: the largest value centred in each pixel, or the one under it where there is none."""
-    bounds = np.searchsorted((edges[:-1] + edges[1:]) / 2, pixel_edges)
-    under = np.searchsorted(edges, (pixel_edges[:-1] + pixel_edges[1:]) / 2) - 1
-    pooled = values[under.clip(0, len(values) - 1)]
-    covering = bounds[1:] > bounds[:-1]
-    if covering.any():
-        pooled[covering] = np.fmax.reduceat(values[: bounds[-1]], bounds[:-1][covering])
+def _pool(values: np.ndarray, edges: np.ndarray, pixel_edges: np.ndarray, brightest: bool, smooth: bool) -> np.ndarray:
+    """Along the first axis: the largest or mean value centred in each pixel. Where there is none, the one under it."""
+    centres, middles = (edges[:-1] + edges[1:]) / 2, (pixel_edges[:-1] + pixel_edges[1:]) / 2
+    bounds = np.searchsorted(centres, pixel_edges)
+    counts = np.diff(bounds)
+    if smooth and counts.max() <= 1:
+        place = np.interp(middles, centres, np.arange(len(centres)))
+        share = (place % 1).astype(np.float32)[:, None]
+        return values[place.astype(int)] * (1 - share) + values[np.ceil(place).astype(int)] * share
+    pooled = values[(np.searchsorted(edges, middles) - 1).clip(0, len(values) - 1)]
+    if (covering := counts > 0).any():
+        inside, starts = values[: bounds[-1]], bounds[:-1][covering]
+        pooled[covering] = (
+            np.maximum.reduceat(inside, starts)
+            if brightest
+            else np.add.reduceat(inside, starts, dtype=float) / counts[covering, None]
+        )
     return pooled

@@ -72,6 +72,8 @@ GROUPS = {
         Action("Trend of CNR over the day", runs.trend, Key("t")),
         Action("Details, flags and log", runs.details, Key("i enter"), hint="details"),
         Action("Export", export.export, Key("e"), hint="export"),
+        Action("Save the images on screen as a figure", export.save_figure, Key("o")),
+        Action("Write an HTML report", export.report, Key("M")),
         Action("Copy the result's path", export.copy_path, Key("y")),
     ),
     "Scans": (

@@ -119,7 +119,7 @@ class Compare(BaseScreen):
         left = self._panel_image(pinned) if pinned else image_panel.direct(model)
         right = self._panel_image(model.run)
         if not isinstance(left.content, str) and not isinstance(right.content, str):
-            right = replace(right, content=replace(right.content, white=left.content.white))
+            right = replace(right, content=replace(right.content, white=left.content.white, black=left.content.black))
         self.left.show(left)
         self.right.show(right)
 

@@ -19,6 +19,7 @@ from pa_tui.ui.screens.actions import ACTIONS, FOOTER
 from pa_tui.ui.state.view_model import ViewModel
 
 SIDES = ((180, 48), (150, 40), (80, 36), (0, 28))  # columns of the lists, by the terminal's width
+NEED_ENGINE = ("reprocess", "subset", "method", "sweep", "focus", "settings", "note", "pause")  # footer hints
 PREVIEW_CELLS_PER_SECOND = 2000  # at up to 40 bytes a cell, this leaves room under 150 kB/s
 
 
@@ -32,10 +33,11 @@ class Areas:
     below: int  # lines for loss and scores under the images; 0 puts them under the lists
 
     @classmethod
-    def for_size(cls, width: int, height: int, images_only: bool) -> Self:
+    def for_size(cls, width: int, height: int, images_only: bool, alone: bool = False) -> Self:
+        """`alone` means that the run has only a direct image, which then takes the room of both."""
         side = 0 if images_only else next(columns for least, columns in SIDES if width >= least)
         single, thumbnails = width - side < 72, width >= 180 and height >= 44
-        spare = height - 4 - ((width - side) // (2 if single else 4) + 2)  # under square images of full width
+        spare = height - 4 - ((width - side) // (2 if single or alone else 4) + 2)  # under square images of full width
         below = min(spare, 16) if spare >= 9 and not (thumbnails or images_only or single) else 0
         return cls(side, single, thumbnails, below)
 
@@ -75,7 +77,8 @@ class MainScreen(BaseScreen):
 
     def prepare(self) -> None:
         model, (width, height) = self.model, self.app.size
-        areas = Areas.for_size(width, height, model.options.images_only)
+        alone = model.run is not None and model.run.method == "ubp" and model.options.layer not in model.diagnostics
+        areas = Areas.for_size(width, height, model.options.images_only, alone)
         if areas != self.areas:
             self._lay_out(areas)
         model.preview_interval = max(
@@ -93,7 +96,7 @@ class MainScreen(BaseScreen):
         on_second = areas.single and image_panel.has_second(model) and not model.options.flipped
         sides = (
             (self.direct, image_panel.direct, not on_second),
-            (self.second, image_panel.second, on_second or not areas.single),
+            (self.second, image_panel.second, on_second or not (areas.single or alone)),
         )
         for half, row, (panels, image_of, shown) in zip(self._halves, self._thumbnails, sides, strict=True):
             half.display, row.display = shown, views > 1
@@ -101,8 +104,10 @@ class MainScreen(BaseScreen):
                 panels[offset].show(_thumbnail(image_of(model, offset)) if offset else image_of(model, 0))
 
     def footer_hints(self) -> list[tuple[str, str]]:
-        renamed = {"detach": "quit"} if self.model.client.demo else {}
+        renamed = {"detach": "quit"} if self.model.client.demo or self.model.client.read_only else {}
         actions = [action for action in FOOTER if action.hint != "flip" or (self.areas and self.areas.single)]
+        if self.model.client.read_only:
+            actions = [action for action in actions if action.hint not in NEED_ENGINE]
         return [(action.label, renamed.get(action.hint, action.hint)) for action in actions]
 
     def _lay_out(self, areas: Areas) -> None:
@@ -118,9 +123,9 @@ class MainScreen(BaseScreen):
         return [Text.assemble(" ", line) for line in lines]
 
     def _alert_lines(self, width: int, height: int) -> list[Text]:
-        alerts = status.alerts(self.model.status, self.model.defaults)
+        alerts = [] if self.model.client.read_only else status.alerts(self.model.status, self.model.defaults)
         return [line for alert in alerts for line in alert.wrap(self.app.console, width)][:4]
 
 
 def _thumbnail(image: PanelImage) -> PanelImage:
-    return PanelImage(image.title.rpartition(" · ")[2], "" if isinstance(image.content, str) else image.content)
+    return PanelImage(image.title.split(" · ")[:2][-1], "" if isinstance(image.content, str) else image.content)

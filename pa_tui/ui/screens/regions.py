@@ -32,7 +32,7 @@ STEPS_ACROSS = 48
 class RegionEditor(BaseScreen):
     def __init__(self, model: ViewModel, scan: ScanSummary, images: RunImages) -> None:
         super().__init__(model)
-        direct = images.picture("ubp", ImageAddress(images.grid.main_view)) if images.grid else None
+        direct = images.picture("ubp", ImageAddress(images.grid.main_view), stored=True) if images.grid else None
         if images.result is None or images.grid is None or direct is None:
             raise images.error or ResultError("This run has no image.")
         self.scan, self.images, self.grid, self.direct = scan, images, images.grid, direct
@@ -87,7 +87,7 @@ class RegionEditor(BaseScreen):
         yield Panel(self._readout, id="readout")
 
     def contrast(self, kind: str) -> float | None:
-        picture = self.images.picture(kind, self.address)
+        picture = self.images.picture(kind, self.address, stored=True)
         return cnr(picture.values, self.direct.values, self.regions, self.grid) if picture else None
 
     def prepare(self) -> None:

@@ -1,23 +1,16 @@
-"""The settings that shaped a run's images, and how a scan's runs differ in them."""
+"""How a scan's runs differ in the settings that shaped their images."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
-from pa_tui.config.keys import flatten
 from pa_tui.engine.model import RunSummary
 from pa_tui.errors import ResultError
 from pa_tui.results import Result
-from pa_tui.results.settings import shaping_keys
+from pa_tui.results.settings import image_settings
 
 SPEED, SUBSET = "signal.speed_of_sound", "zs_a2a.subset"
-
-
-def image_settings(settings: Mapping[str, Any]) -> dict[str, Any]:
-    """The settings that affect that method's image, by dotted key."""
-    used = shaping_keys(settings["method"])
-    return {key: value for key, value in flatten(settings) if key in used or key.partition(".")[0] in used}
 
 
 def differences(runs: Sequence[RunSummary]) -> dict[int, dict[str, Any]]:

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 
 from pa_tui.geometry.grid import VIEWS, Grid
+from pa_tui.results.appearance import DepthView
 from pa_tui.ui.render.palette import ColourDepth, Palette, palette
 from pa_tui.ui.render.raster import Window
 
@@ -41,15 +42,19 @@ class DisplayOptions:
     window: Window = field(default_factory=Window)
     contrast: float = 1.0
     gamma: float = 1.0
+    signed: bool = False  # values below zero get colours of their own
+    locked_scale: tuple[float, float] | None = None  # black and white, held from scan to scan
+    range_db: float = 0.0  # 0 is a linear scale
+    depth_view: DepthView = field(default_factory=DepthView)
+    rulers: bool = False
+    playing: bool = False  # the frames, as a film
     layer: Layer = Layer.CLEAN
     flipped: bool = False  # where one image fits, it is the direct one
     images_only: bool = False
 
-    @property
-    def palette(self) -> Palette:
-        return palette(
-            ColourDepth.ASCII if self.ascii_only else self.depth, "grey" if self.grey_only else self.colour_map
-        )
+    def palette(self, signed: bool = False) -> Palette:
+        depth = ColourDepth.ASCII if self.ascii_only else self.depth
+        return palette(depth, "grey" if self.grey_only else "signed" if signed else self.colour_map)
 
     def address(self, grid: Grid, frames: int, wavelengths: int, offset: int = 0) -> ImageAddress:
         """The result's nearest image to the chosen one. `offset` steps on to the following views."""

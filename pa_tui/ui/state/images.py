@@ -13,11 +13,10 @@ from pa_tui.errors import PaTuiError, ResultError
 from pa_tui.geometry.grid import Grid
 from pa_tui.progress import Preview
 from pa_tui.results import Result
+from pa_tui.results.appearance import DepthView, black_of, resolve, scan_scale, shown_plane, white_of
 from pa_tui.ui.render.raster import Picture
 from pa_tui.ui.state.display import DisplayOptions, ImageAddress
 from pa_tui.ui.state.reads import Reads
-
-WHITE_QUANTILE = 0.9995  # a few hot pixels must not dim the rest
 
 
 class RunImages:
@@ -33,7 +32,9 @@ class RunImages:
         self._preview_version = self._loss_version = 0
         self._previewed = self._charted = -np.inf
         self.picture = lru_cache(10)(self._picture)
-        self.white = lru_cache(12)(self._white)
+        self.scale = lru_cache(2)(self._scale)
+        self.depth_view = lru_cache(1)(self._depth_view)
+        self._wanted = DepthView()
         if run.result:
             try:
                 self.result = reads.read(run.result, Result, run.result)
@@ -58,7 +59,8 @@ class RunImages:
 
     def release(self) -> None:
         self.picture.cache_clear()
-        self.white.cache_clear()
+        self.scale.cache_clear()
+        self.depth_view.cache_clear()
 
     @property
     def grid(self) -> Grid | None:
@@ -79,15 +81,29 @@ class RunImages:
         address = options.address(self.grid, self.frames, len(self.wavelengths_nm), offset)
         return address if self.result else ImageAddress(address.view)
 
-    def _picture(self, kind: str, address: ImageAddress) -> Picture | None:
-        """`kind` is "ubp", "clean" or "removed". Raises `ResultError`."""
-        values, grid = self._values(kind, address), self.grid
-        return None if values is None or grid is None else Picture(values, *grid.view_axes(address.view), address.view)
+    def view_depth(self, wanted: DepthView) -> None:
+        if wanted != self._wanted:
+            self._wanted = wanted
+            self.release()
+
+    def _depth_view(self) -> DepthView:
+        result = self.result
+        return self._reads.read(result.path, resolve, self._wanted, result) if result else DepthView(envelope=False)
+
+    def _picture(self, kind: str, address: ImageAddress, stored: bool = False) -> Picture | None:
+        """`kind` is "ubp", "clean" or "removed". `stored` leaves out the envelope and gain. Raises `ResultError`."""
+        depth_view = DepthView(envelope=False) if stored else self.depth_view()
+        if (values := self._values(kind, address)) is None or (grid := self.grid) is None:
+            return None
+        if self.result and kind != "removed":
+            values = shown_plane(values, self.result, address.view, depth_view)
+        is_projection = address.index is None and not grid.is_plane and kind != "removed"
+        return Picture(values, *grid.view_axes(address.view), address.view, is_projection)
 
     def _values(self, kind: str, address: ImageAddress) -> np.ndarray | None:
         if kind == "removed":
             direct, clean = self.picture("ubp", address), self.picture("clean", address)
-            return np.abs(direct.values - clean.values) if direct and clean else None
+            return direct.values - clean.values if direct and clean else None
         if self.result is None:
             return self._previews[kind].projections.get(address.view) if kind in self._previews else None
         if kind not in self.result.kinds:
@@ -97,15 +113,15 @@ class RunImages:
             return self._reads.read(self.result.path, self.result.projection, kind, address.view, *shot)
         return self._reads.read(self.result.path, self.result.slice, kind, address.view, address.index, *shot)
 
-    def _white(self, kind: str, frame: int, wavelength: int) -> float:
-        """The top of the colour scale. It comes from the main projection, so that an empty slice looks empty."""
-        picture = self.picture(kind, ImageAddress(self.grid.main_view, None, frame, wavelength)) if self.grid else None
-        return white_of(picture.values) if picture else 1.0
-
-
-def white_of(values: np.ndarray, quantile: float = WHITE_QUANTILE) -> float:
-    finite = np.nan_to_num(values, posinf=0, neginf=0)
-    return next((float(top) for top in (np.quantile(finite, quantile), finite.max()) if top > 0), 1.0)
+    def _scale(self, kind: str) -> tuple[float, float]:
+        """The colour scale's black and white, for all frames and wavelengths. `kind` is "ubp" or "removed"."""
+        if result := self.result:
+            removed = kind == "removed" and "clean" in result.kinds
+            return self._reads.read(result.path, scan_scale, result, self.depth_view(), removed)
+        if self.grid is None or (picture := self.picture(kind, ImageAddress(self.grid.main_view))) is None:
+            return 0.0, 1.0
+        values = np.abs(picture.values) if kind == "removed" else picture.values
+        return black_of(values, self.grid), white_of(values)
 
 
 class Diagnostic:
@@ -155,5 +171,5 @@ def _picture(name: str, answer: Mapping[str, np.ndarray]) -> Picture | None:
     if "image" in answer:
         # Vessels vary least. Inverting makes them bright, so they survive shrinking as in every other image.
         values = 100 - answer["image"] if name == "variation" else answer["image"]
-        return Picture(values, answer["columns"], answer["rows"], str(answer["view"]))
+        return Picture(values, answer["columns"], answer["rows"], str(answer["view"]), name == "variation")
     return None

@@ -64,7 +64,14 @@ class ViewModel:
         if answered := self.reads.have_ended():
             self._compare_runs()
         refreshed = self.run is not None and self.images(self.run).refresh(self.preview_interval)
-        return bool(changes) or moved or answered or refreshed or self.status != before
+        return self._play() or bool(changes) or moved or answered or refreshed or self.status != before
+
+    def _play(self) -> bool:
+        """A film moves on by one frame at each poll."""
+        frames = self.shown.frames if self.options.playing and self.shown else 1
+        if frames > 1:
+            self.options.frame = (self.options.frame + 1) % frames
+        return frames > 1
 
     def load_selection(self) -> None:
         scan, before = self.scans.selected, self._loaded
@@ -95,6 +102,7 @@ class ViewModel:
             images = RunImages(self.client, self.reads, run)
             images.refresh(0)
         images.run = run
+        images.view_depth(self.options.depth_view)
         self._images[run.id] = images
         if len(self._images) > OPEN_RUNS:
             self._images.popitem(last=False)[1].release()
