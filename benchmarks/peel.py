@@ -33,7 +33,7 @@ SCENES = {
 }
 SMALL = Scene(array="bowl", detectors=64, size=64, seed=1004)
 LARGE = {"cpu": Scene(array="bowl", detectors=256, size=128), "cuda": Scene(array="bowl", detectors=1024, size=256)}
-FRAMES = Scene(array="ring", detectors=32, size=128, frames=100, noise=0.1)
+PLANE = Scene(array="ring", detectors=64, size=256, noise=0.1)
 PANEL, CAPTION, GAP = 256, 24, 6
 
 
@@ -58,7 +58,7 @@ class Scan:
             return backproject(traces, self.layout), None
         tick = Reporter(ignore).tick
         batch = imaging.reconstruct(traces[None], self.layout, kind, cleaner, tick)
-        cleaned = cleaner.clean(batch, tick)
+        cleaned = cleaner.run(batch, tick)
         return cleaned.volumes[0], cleaned.metrics.get("explained")
 
 
@@ -74,21 +74,24 @@ def run(device: str) -> None:
         (direct, _), (plain, _), (peeled, explained) = map(scan.image, ("ubp", "zs-a2a", "peel"))
         gains = [psnr(image, reference) - psnr(direct, reference) for image in (plain, peeled)]
         print(f"    {fault:<28} zs-a2a {gains[0]:4.1f}  peel {gains[1]:4.1f}  explained {explained:4.0%}", flush=True)
-    cost(LARGE[choose_device(device).torch.type], device)
-    cost(FRAMES, device)
+    for scene, frames in ((LARGE[choose_device(device).torch.type], 3), (PLANE, 21)):
+        first = cost(scene, device)
+        further = (cost(scene.model_copy(update={"frames": frames}), device) - first) / (frames - 1)
+        print(f"    a further frame takes {further / first:.2f} of the first")
 
 
-def cost(scene: Scene, device: str) -> None:
-    """From a file to its result. The runs above have loaded the kernels."""
+def cost(scene: Scene, device: str) -> float:
+    """Seconds from a file to its result. The runs above have loaded the kernels."""
     settings = load_settings(None, {"method": "peel", "device": device, "grid.spacing_mm": scene.spacing_mm})
     with TemporaryDirectory() as home:
         write_scan(scan := Path(home, "scan.hdf5"), scene)
         seconds = process(scan, settings, Path(home, "out")).seconds["total"]
-    shape = f"{scene.frames} x {scene.size}^2" if scene.array == "ring" else f"{scene.size}^3"
+    shape = f"{scene.frames} x {scene.size}^{2 if scene.array == 'ring' else 3}"
     memory = f"{resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6:.2f} GB at the peak so far"
     if torch.cuda.is_initialized():
         memory += f", {torch.cuda.max_memory_reserved(choose_device(device).torch) / 1e9:.2f} GB on the GPU"
     print(f"  {shape}, {scene.array} of {scene.detectors}: peel takes {seconds:.2f} s; {memory}", flush=True)
+    return seconds
 
 
 def side_by_side(device: str) -> Iterator[tuple[str, dict[str, Tensor]]]:

@@ -9,13 +9,17 @@ from pa_tui.geometry.layout import Layout, unit
 from pa_tui.geometry.neighbours import GAP, neighbours
 
 GROUP = 8  # one detector is held out of each group of this many neighbours
-GROWTH, FEWEST, ENOUGH = 7, 400, 14_000  # refine to that many times the detectors, within these counts
+# Refine to at least that many times the detectors, within these counts: three halvings of a curve, two of a surface.
+# With fewer, the virtual array's own streaks are most of the error that is left.
+GROWTH, ENOUGH = 7, 14_000
+FEWEST_FOR_PLANE, FEWEST_FOR_VOLUME = 400, 2500
 CANDIDATES = 24  # nearest detectors tried as neighbours: enough for rows ten pitches apart
 
 
 def dense_array(layout: Layout) -> Layout:
     """Put a detector midway between each two neighbours, again and again. Gaps and the rim stay as they are."""
-    dense, wanted = _merge_repeats(layout), np.clip(GROWTH * layout.detectors, FEWEST, ENOUGH)
+    fewest = FEWEST_FOR_PLANE if layout.grid.is_plane else FEWEST_FOR_VOLUME
+    dense, wanted = _merge_repeats(layout), np.clip(GROWTH * layout.detectors, fewest, ENOUGH)
     while dense.detectors < wanted and len(links := _links_across_rows(dense)) and not _resolves_grid(dense, links):
         dense = _subdivide(dense, links)
     while dense.detectors < wanted:

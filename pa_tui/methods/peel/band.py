@@ -20,10 +20,10 @@ from pa_tui.methods.peel.solver import power, ratio
 from pa_tui.recon.memory import upload
 
 BYPASS = 0.3  # of the alias frequency: what lies below has no streaks, and goes straight to the image
-ENERGY = 0.999  # the share of the traces' energy below the top of the band
+ENERGY = 0.999  # the share of the traces' energy below the top of the band; 0.9999 is slower and no better
 WEAKEST = 1e-3  # of the strongest frequency's power: weaker ones are not raised to its level
 MARGIN = 16  # voxels of trace kept on either side of the grid's delays; the outer half fades out
-LEFTOVER = 0.75  # of the alias frequency: see `Band.leftover`. With 1, measured scans lose up to 0.5 dB
+LEFTOVER = 0.75  # of the alias frequency: see `Band.leftover`. With 1, measured scans lose up to 0.6 dB
 
 
 @dataclass(frozen=True)
@@ -84,8 +84,8 @@ class Band:
     def leftover(self, traces: Tensor, modelled: Tensor) -> Tensor:
         """What the real array still has to image: all that bypasses the model, and a share of what it left unexplained.
 
-        At a frequency f above the alias frequency the array samples only about alias / f of a plane's spectrum, so that
-        share of such an image is real. It is the gain with the least squared error (Wiener's).
+        At a frequency f above the alias frequency the array samples only about alias / f of a plane's spectrum, so only
+        that share of such an image is real, and that is the gain with the least squared error (Wiener's).
         """
         unexplained = self._filtered(traces, self._above_bypass(self._record_frequency)) - modelled
         aliased = 1 - (LEFTOVER * self.alias / self._record_frequency).clamp_max(1)

@@ -1,6 +1,6 @@
 """Learning each frame's model, and testing it on detectors that it has not seen.
 
-The host waits for the GPU once in each round that is tested, and once for each further frame.
+The host waits for the GPU once in each round that is tested, and up to three times for each frame.
 """
 
 from math import ceil
@@ -18,13 +18,13 @@ from pa_tui.methods.peel.sources import Sources
 from pa_tui.progress import Tick, ignore
 from pa_tui.recon.memory import upload
 
-# Steps of the solver in a round and for the image. Twice as many gain a measured scan less than 0.1 dB.
+# Steps of the solver in a round and for the image. More cost time, and the measured scans gain little.
 ROUND_STEPS, IMAGE_STEPS = 4, 10
 FOLLOWING_STEPS = 2  # in the one round of a frame that starts from the last; its image takes twice as many
 # A frame that overlaps the model less than this much of what the last one did starts afresh. A measured frame that is
 # delayed by 0.1 mm has 0.93 or more, and follows at a loss of 0.3 dB or less; delayed by 0.45 mm it has 0.72.
 ALIKE = 0.85
-CHANCE = 3.5  # standard deviations by which a prediction must beat luck; pure noise does in about 1 scan in 100
+CHANCE = 3.5  # standard deviations by which a prediction must beat luck
 COMPONENTS = 3  # the most mixtures of a frame's wavelengths that the variances are learned from
 
 

@@ -37,10 +37,10 @@ class Shape:
 PLANE = Shape(tilt=0.25, kept=3, pooled=1.75, refit=False)
 VOLUME = Shape(tilt=1, kept=2, pooled=0.8, refit=True)
 MOST_KEPT = 0.4  # of the lattice; more adds time and no quality
-# A volume has more unknowns than samples, so its many weak points take signal from faint vessels. The image therefore
-# comes from a refit of this share of the points, with their variances raised to this power and multiplied. On
-# simulated vessel trees that lifts the faint ones from 0.8 of their amplitude to 0.86; a plane would lose 0.5 dB.
-REFIT_SHARE, REFIT_POWER, REFIT_GAIN = 0.5, 0.6, 10
+# A volume has more unknowns than samples, so its many weak points take signal from faint vessels. Its image therefore
+# comes from a refit with half as many unknowns as samples, whose variances are flattened by a power and multiplied.
+# On simulated vessel trees that lifts faint vessels by about 0.07 of their amplitude; a plane would lose 0.5 dB.
+REFIT_UNKNOWNS, REFIT_POWER, REFIT_GAIN = 0.5, 0.5, 10
 SURROUND = 1.6  # the lattice's area or volume over the grid's: what lies just outside streaks into the image
 DRAWN_BLUR = 2.5  # the drawn scan's pull is blurred that much wider, since it is a single random sample
 PRIOR = 1e-3  # see `mackay`
@@ -60,7 +60,8 @@ class Sources:
         steps = grid.steps[::-1] / grid.spacing * band.voxel * SURROUND ** (1 / dimensions) / self._step
         self._counts = [ceil(n * step) if n > 1 else 1 for n, step in zip(grid.shape, steps, strict=True)]
         count, samples = prod(self._counts), next_fast_len(OVERSAMPLING * band.size)
-        self._most = ceil(min(self._shape.kept * band.window.numel(), MOST_KEPT * count))
+        self._samples = band.window.numel()
+        self._most = ceil(min(self._shape.kept * self._samples, MOST_KEPT * count))
         self._projector = Projector(band.segments.detectors, samples / band.length, samples)
 
         bins = torch.arange(band.size, device=device)
@@ -119,8 +120,10 @@ class Sources:
         """The sources that the image is made from. In a volume they are fewer, and freer."""
         if not self._shape.refit:
             return self
+        # A complex sample is two numbers. A source is two as well, or one if it is real.
+        count = ceil(REFIT_UNKNOWNS * self._samples * (1 + float(power(self.realness))))
         refit = copy(self)
-        refit._keep(self._kept[_largest(self._kept_variance, ceil(REFIT_SHARE * len(self._kept)))])
+        refit._keep(self._kept[_largest(self._kept_variance, min(count, len(self._kept)))])
         typical = ratio(refit._kept_variance.square().sum(), refit._kept_variance.sum())
         refit._kept_variance = REFIT_GAIN * typical * ratio(refit._kept_variance, typical) ** REFIT_POWER
         return refit

@@ -3,6 +3,8 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import torch
+from hypothesis import given, settings
+from hypothesis import strategies as st
 from scipy import ndimage
 
 import pa_tui
@@ -87,6 +89,16 @@ FAULTS = {
 @pytest.mark.parametrize("fault", FAULTS)
 def test_a_faulty_scan_still_gains(fault):
     assert gain_of(ring(20, **FAULTS[fault]), ring(320, speed=FAULTS[fault].get("speed", 1500))) > 3
+
+
+@settings(max_examples=8, deadline=None)
+@given(st.tuples(*[st.sampled_from([1, 2, 13])] * 3), st.sampled_from([2e-5, 1e-4, 5e-4]), st.integers(8, 20))
+def test_any_small_grid_gives_a_finite_image_of_the_direct_ones_size(counts, spacing, detectors):
+    grid = Grid(*((np.arange(count) - count / 2) * spacing for count in counts))
+    traces, layout = scan(vessels()[0], arrays.bowl(detectors, 0.025), grid, "ubp")
+    images = peel(traces, layout, peel={"rounds": 2})[0].volumes
+    assert images.shape == (1, *grid.shape)
+    assert images.abs().max() < 3 * traces.abs().max()
 
 
 def test_too_few_detectors_are_left_alone():
