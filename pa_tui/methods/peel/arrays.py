@@ -18,8 +18,7 @@ CANDIDATES = 24  # nearest detectors tried as neighbours: enough for rows ten pi
 
 def dense_array(layout: Layout) -> Layout:
     """Put a detector midway between each two neighbours, again and again. Gaps and the rim stay as they are."""
-    fewest = FEWEST_FOR_PLANE if layout.grid.is_plane else FEWEST_FOR_VOLUME
-    dense, wanted = _merge_repeats(layout), np.clip(GROWTH * layout.detectors, fewest, ENOUGH)
+    dense, wanted = _merge_repeats(layout), fewest_virtual(layout)
     while dense.detectors < wanted and len(links := _links_across_rows(dense)) and not _resolves_grid(dense, links):
         dense = _subdivide(dense, links)
     while dense.detectors < wanted:
@@ -28,6 +27,11 @@ def dense_array(layout: Layout) -> Layout:
             break
         dense = _subdivide(dense, links)
     return dense
+
+
+def fewest_virtual(layout: Layout) -> int:
+    fewest = FEWEST_FOR_PLANE if layout.grid.is_plane else FEWEST_FOR_VOLUME
+    return min(max(GROWTH * layout.detectors, fewest), ENOUGH)
 
 
 def _merge_repeats(layout: Layout) -> Layout:
