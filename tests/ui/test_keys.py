@@ -1,6 +1,7 @@
 """Every key of the console, pressed in front of a real engine. Each test fails if its group gains an untested key."""
 
 import csv
+import re
 from pathlib import Path
 
 import pytest
@@ -179,6 +180,7 @@ async def test_run_keys(lab):
         with next(exports.glob("*.csv")).open(encoding="utf-8-sig") as table:
             assert sum("tuned" in str(row) for row in csv.reader(table)) == 4
 
+        assert re.search(r"tuned★\d", user.text)
         await user.press("M", "escape", "o")
         await user.sees("Saved the figure")
         for key, screen, speed in [("c", Compare, 0), ("b", RegionEditor, 0), ("{", Focus, 1495), ("}", Focus, 1505)]:

@@ -169,6 +169,8 @@ def drawing(picture: Picture, white: float, options: DisplayOptions, signed: boo
 
 
 def method_name(run: RunSummary) -> str:
+    if run.method == "auto" and run.state is State.RUNNING:
+        return "ZS-A2A, then peel"  # only ZS-A2A sends previews
     subset, detectors = labels.run_subset(run), run.metrics.get("detectors")
     method = run.metrics.get("cleaned_by", run.method)
     name = METHODS[method].title if method in METHODS else printable(method)

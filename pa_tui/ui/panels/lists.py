@@ -9,6 +9,7 @@ from textual import events
 
 from pa_tui.engine.model import RunSummary, ScanSummary, State
 from pa_tui.methods.registry import SUBSET_METHODS
+from pa_tui.results.folders import run_number
 from pa_tui.terminal.text import printable
 from pa_tui.ui import labels
 from pa_tui.ui.panels.base import Panel
@@ -86,7 +87,8 @@ def _scan_row(scan: ScanSummary, name: str, marked: bool, width: int) -> Text:
     mark = ("!", f"bold {WARNING}") if scan.flags and scan.state is State.DONE else labels.STATE_MARKS[scan.state]
     clock = time.strftime(" %H:%M" if time.time() - scan.arrived < 86400 else " %m-%d", time.localtime(scan.arrived))
     left = Text.assemble(("●", ACCENT) if marked else mark, (clock if width >= 40 else "", MUTED), " ")
-    badges = ("★" if scan.keeper else "") + ("✎" if scan.note else "")
+    # The keeper's number is given, because the row's scores are the latest run's.
+    badges = (f"★{run_number(scan.keeper)}" if scan.keeper else "") + ("✎" if scan.note else "")
     room = width - left.cell_len - len(badges) - 1
     status = _scan_status(scan, room - len(name))
     left.append(labels.shorten(name, room - status.cell_len), f"strike {MUTED}" if scan.rejected else "")

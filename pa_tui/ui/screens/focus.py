@@ -11,6 +11,7 @@ from textual.app import ComposeResult
 from pa_tui.config.edit import write_for_scans_like
 from pa_tui.engine.model import ScanSummary
 from pa_tui.results import read_notes
+from pa_tui.results.history import NOTES
 from pa_tui.terminal.text import printable
 from pa_tui.ui import labels
 from pa_tui.ui.base_screen import BaseScreen
@@ -140,9 +141,7 @@ class Focus(BaseScreen):
         if SPEED in changes:
             client.accept_speed(self.scan.id, changes[SPEED], self.scan.fingerprint)
         if others := {key: value for key, value in changes.items() if key != SPEED}:
-            client.accept_calibration(
-                self.scan.id, read_notes(client.results_folder(self.scan)).calibration | others, self.scan.fingerprint
-            )
+            client.accept_calibration(self.scan.id, self._saved_calibration() | others, self.scan.fingerprint)
         model.pending = {key: value for key, value in model.pending.items() if key not in changes}
         model.start_runs([self.scan.id], [{k: v for k, v in model.next_overrides.items() if k not in changes}])
         self.close(f"{labels.queued('a run', model.status)} Accepted for {scope}.")
@@ -166,6 +165,10 @@ class Focus(BaseScreen):
     def compose_body(self) -> ComposeResult:
         pictures = Column(self.image, Row(*self.thumbnails, id="candidates"))
         yield Row(pictures, Column(self.summary, self.notes, id="beside"), classes="tool")
+
+    def _saved_calibration(self) -> dict[str, Any]:
+        folder = self.model.client.results_folder(self.scan)
+        return self.model.reads.read(folder / NOTES, read_notes, folder).calibration
 
     def prepare(self) -> None:
         self._take_answers()
