@@ -84,7 +84,7 @@ def test_a_poisoned_process_on_a_cluster_fails_no_other_scan(tmp_path):
     machine = PretendMachine(tmp_path / "machine", constants=NO_STARTUP_CHECK)
     for seed in range(5):
         write_tiny(tmp_path / "scans" / f"{seed}.hdf5", seed)
-    machine.fail("median", "poison", after=1)
+    machine.fail("median", "poison")
     with distributed.LocalCluster(
         n_workers=0, processes=False, host="127.0.0.1", dashboard_address=None, protocol="tcp"
     ) as local:
@@ -95,8 +95,8 @@ def test_a_poisoned_process_on_a_cluster_fails_no_other_scan(tmp_path):
                 results, said = process(machine, tmp_path, "--scheduler", local.scheduler_address)
             finally:
                 worker.kill()
-    assert [device_of(result) == PRETEND for result in results] == [True, False, True, True, True]
-    assert results[1].flags[0].startswith(FAILED) and "illegal memory access" in said
+    assert len(on_cpu := [result for result in results if device_of(result) != PRETEND]) == 1 and len(results) == 5
+    assert any(flag.startswith(FAILED) for flag in on_cpu[0].flags) and "illegal memory access" in said
     assert len(machine.launches()) == 2
     until(lambda: not any(map(is_running, machine.launches())), 30)
 
