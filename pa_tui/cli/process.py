@@ -134,7 +134,9 @@ def _summary(outcome: "TaskResult") -> Iterator[str]:
         yield from map(printable, f"failed  {outcome.error}".split("\n"))
         return
     metrics, parts = cast(dict[str, Any], outcome.metrics), []
-    if "subset" in metrics:
+    if "cleaned_by" in metrics:
+        parts.append(f"by {metrics['cleaned_by']}")
+    if "subset" in metrics and metrics.get("cleaned_by") != "peel":
         parts.append(f"subset {metrics['subset']}/{metrics['detectors']}")
     for name, digits in (("cnr", 1), ("psnr", 1), ("ssim", 3)):
         if values := [f"{value:.{digits}f}" for kind in ("ubp", "clean") if (value := metrics.get(name, {}).get(kind))]:

@@ -131,7 +131,7 @@ def _read(config: Path) -> tuple[dict[str, Any], str | None]:
         raise SettingsError(f"{error.strerror}. Check the path, or write one with `pa-tui init`.") from None
     except (ValueError, RecursionError) as error:
         twice = "twice" in str(error) or "overwrite" in str(error)
-        usual = "Text goes in straight quotes, paths take / and decimals take a point"
+        usual = "Text goes in straight quotes, paths take /, decimals take a point, and spaces are plain ones"
         raise SettingsError(f"not valid TOML: {error}. {'Give each table and key once' if twice else usual}.") from None
 
 
