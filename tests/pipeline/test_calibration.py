@@ -134,7 +134,7 @@ def test_two_speeds_sharpen_a_point_at_the_rim_of_a_faster_body(load, tmp_path, 
     scene = FastBody(0, 20, skin)
     two = pa_tui.calibrate(load(scene.traces, scene.stated), pictures=False).candidates[0].settings
     assert two["signal.body_speed_of_sound"] == pytest.approx(1560, abs=10)
-    assert scene.width(two) < min(1.2, scene.width({}) - 0.05)
+    assert scene.width(two) < 1.2 < scene.width({})
 
     # Given only the speed, a run finds the outline and records it.
     speed = {"signal.body_speed_of_sound": 1560, "method": "ubp"}

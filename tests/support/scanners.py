@@ -86,12 +86,12 @@ class FastBody:
         )
         self.stated = {"array.shape": "ring", "array.radius_mm": radius_mm, "grid.fov_mm": [-9.6, 9.6] * 2 + [0, 0]}
         self.stated |= {"signal.sampling_rate_mhz": RATE / 1e6, "signal.speed_of_sound": SPEED, "signal.filter": "ubp"}
-        self._rim = points[0] * 1e3
+        self._rim, self._half = points[0] * 1e3, 0.3 if skin else 0.6  # mm; the window leaves the skin out
 
     def width(self, settings: dict[str, Any]) -> float:
         """Of the point at the rim, from its area at half height, over its width in a uniform medium."""
-        x, y, _ = self._rim
-        close = self.stated | {"grid.fov_mm": [x - 0.3, x + 0.3, y - 0.3, y + 0.3, 0, 0], "grid.spacing_mm": 0.01}
+        (x, y, _), half = self._rim, self._half
+        close = self.stated | {"grid.fov_mm": [x - half, x + half, y - half, y + half, 0, 0], "grid.spacing_mm": 0.01}
         scans = pa_tui.load(self.traces, close | settings), pa_tui.load(self.uniform, close)
         own, uniform = ((image > image.max() / 2).sum() for image in (pa_tui.reconstruct(scan).ubp for scan in scans))
         return float(np.sqrt(own / uniform))

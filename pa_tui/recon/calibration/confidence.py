@@ -10,7 +10,7 @@ from pa_tui.recon.calibration.search import Fit, Search
 ABOVE_CHANCE = 7  # a peak of agreement over the curve's median; noise alone reached 4
 ABOVE_SPECKLE = {2: 0.42, 3: 0.15}  # a peak of sparsity, in a plane and in a volume
 WELL_ABOVE_SPECKLE = 0.45  # of sparsity; noisy bowls that scored 0.3 and 0.37 missed by over a tenth of a wavelength
-SPREADS = {2: 0.08, 3: 0.15}  # in wavelengths, between the offsets that each band of a one-sided array finds
+SPREADS = {2: 0.08, 3: 0.11}  # in wavelengths, between the offsets that each band of a one-sided array finds
 RIVAL = 0.55  # of the best score; discs agree at most half as well where they collapse, unless their far walls are dim
 COLLAPSE = 0.25, 2  # a rival with that share of the score, and how many times more peaked than it a collapse is
 
