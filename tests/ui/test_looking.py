@@ -4,12 +4,13 @@ from contextlib import asynccontextmanager
 
 import numpy as np
 import pytest
+import tifffile
 from PIL import Image
 from textual import events
 
 import pa_tui
 from pa_tui.engine.archive import Archive
-from pa_tui.export import find_runs
+from pa_tui.export import export_result, find_runs
 from pa_tui.geometry.grid import Grid
 from pa_tui.results.appearance import DepthView, black_of, envelope, resolve, shown_plane
 from pa_tui.simulate import Scene, make_phantom, pressure, write_ipasc
@@ -110,6 +111,12 @@ async def test_pictures_wait_for_a_receipt_and_make_way_for_dialogs(results, pro
         assert await pictures_after("?", receipt=False) == 0 and panel.pixels is None
         assert ("a=d" in "".join(app.sent)) == (protocol == "kitty")
         assert await pictures_after("escape") >= 2
+
+
+def test_a_linear_probes_tiff_is_face_on_with_depth_downwards(results, tmp_path):
+    run = find_runs(results)[0]
+    stack = tifffile.imread(next(path for path in export_result(run, tmp_path, ["tiff"]) if path.suffix == ".tif"))
+    np.testing.assert_array_equal(stack[2], pa_tui.Result(run).projection("ubp", "xz", 2))
 
 
 def test_black_rises_only_under_a_lifted_plane():

@@ -113,7 +113,7 @@ def _marks(drawing: Drawing, raster: Raster) -> Marks:
     if drawing.rulers and drawing.picture.view:
         (across, up), style = ruler_ticks(raster), Style.parse(f"{TEXT} on color(16)")
         last = len(raster.pixels) // 2 - 1
-        texts = {(0, row // 2): f"─{label}" for row, label in up.items()}
+        texts = {(0, row // 2): f"{label}┤" for row, label in up.items()}
         texts |= {(column // raster.across, last): f"│{label}" for column, label in across.items()}
         marks |= {(x + at, y): Segment(char, style) for (x, y), text in texts.items() for at, char in enumerate(text)}
     for outline in drawing.outlines:
@@ -152,7 +152,7 @@ def bar_line(drawing: Drawing, cell_width: float, width: int, with_ramp: bool = 
         *(palette.cells(level * (palette.levels + 1), 1) for level in ramp.tolist()),
     ]
     if not with_ramp:
-        colour_bar, top = [], f"{drawing.scale_label} "
+        colour_bar, top = [], f" {drawing.scale_label} "
     room = width - Strip(colour_bar).cell_length - len(top) - 1
     scale = drawing.caption or _scale_bar(cell_width * 1e3, room - 9)
     axes = f"  {view[0]}→ {view[1]}{'↓' if drawing.picture.downward else '↑'}" if view else ""
