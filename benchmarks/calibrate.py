@@ -13,7 +13,7 @@ import pa_tui
 from pa_tui.geometry import arrays
 from tests.support.scanners import WAVELENGTH, FastBody, Trial
 
-SEEDS = range(3000, 3050)  # no constant was chosen on these
+SEEDS = range(4000, 4050)  # no constant was chosen on these
 
 
 def run(device: str) -> None:

@@ -93,7 +93,7 @@ def calibrate(
     candidates = []
     for fit in fits:
         correction, receiver = fit.correction, None
-        if "filter" not in held and stands_out(search):
+        if "filter" not in held and search.peaks:
             receiver = _receiver(shot, search, fit)
         if by_speed:
             correction = with_speed_for_radius(correction, search.views)

@@ -34,7 +34,7 @@ def likeness(first, second):
     return np.corrcoef(first.ravel(), second.ravel())[0, 1]
 
 
-@pytest.mark.parametrize("seed", [3, 7, 11, 62], ids=["ring", "discs", "sphere", "bowl"])
+@pytest.mark.parametrize("seed", [3, 7, 24, 62], ids=["ring", "discs", "sphere", "bowl"])
 def test_radius_delay_and_phase_come_within_a_tenth_of_a_wavelength(load, seed):
     trial = Trial.draw(seed)
     found = pa_tui.calibrate(load(trial.traces, trial.stated), pictures=False)

@@ -11,6 +11,7 @@ ABOVE_CHANCE = 7  # a peak of agreement over the curve's median; noise alone rea
 ABOVE_SPECKLE = {2: 0.42, 3: 0.15}  # a peak of sparsity, in a plane and in a volume
 WELL_ABOVE_SPECKLE = 0.45  # of sparsity; noisy bowls that scored 0.3 and 0.37 missed by over a tenth of a wavelength
 SPREADS = {2: 0.08, 3: 0.11}  # in wavelengths, between the offsets that each band of a one-sided array finds
+SPHERE_SPREAD = 0.15  # the same, for opposite views in a volume, which a sparse array biases
 RIVAL = 0.55  # of the best score; discs agree at most half as well where they collapse, unless their far walls are dim
 COLLAPSE = 0.25, 2  # a rival with that share of the score, and how many times more peaked than it a collapse is
 
@@ -61,12 +62,14 @@ def _all_detail_agrees(search: Search, fit: Fit) -> bool:
     spacing, wavelength = fit.grids[0].spacing, search.views.wavelength
     short, reach = polar(fit.images[0].shape)[0] * wavelength > spacing, wavelength / 2
     curves = [search.curve([reweighted(each, band) for each in fit.images], spacing, reach) for band in (short, ~short)]
-    if search.opposed:  # a real receiver delays the bands differently, so each need only be near its peak
+    if (
+        search.opposed and search.dimensions == 2
+    ):  # a real receiver delays the bands differently, so each need only be near its peak
         return all(np.interp(fit.residual, each.offsets, each.scores) > 0.7 * each.scores.max() for each in curves)
     if search.dimensions == 2:
         curves += [sparsity(fit.images, spacing, reach, reach / 8, floor) for floor in (1, None)]
     offsets = [fit.residual, *(curve.summit(curve.best) for curve in curves)]
-    return bool(np.ptp(offsets) < wavelength * SPREADS[search.dimensions])
+    return bool(np.ptp(offsets) < wavelength * (SPHERE_SPREAD if search.opposed else SPREADS[search.dimensions]))
 
 
 def _peakedness(fit: Fit) -> float:
