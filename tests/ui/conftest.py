@@ -86,8 +86,8 @@ class Operator:
         while not condition():
             assert time.monotonic() < deadline, self.text
             assert self.model.status.alive or not engine_needed, "The engine has stopped."
-            await asyncio.sleep(0.05)
             self.app.poll()
+            await asyncio.sleep(0.05)  # after the poll, so that a change of layout is on screen when it is looked at
 
     async def sees(self, *texts, engine_needed=True):
         await self.until(lambda: all(text in self.text for text in texts), engine_needed)

@@ -150,7 +150,7 @@ async def test_run_keys(lab):
 
         await user.press("m", "end", "enter", "r")
         await user.finished(3)
-        assert model.run.method == "ubp" and "Cleaned" not in user.text
+        await user.until(lambda: model.run.method == "ubp" and "Cleaned" not in user.text)
 
         await user.press("R", *"64", "enter")
         assert "has 64 detectors" in user.text
