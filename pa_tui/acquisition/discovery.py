@@ -37,8 +37,8 @@ class Stamp(NamedTuple):
     touched: int  # ctime: it shows a replacement that kept the size and date, but a chmod moves it too
 
     @classmethod
-    def of(cls, path: str | Path, found: os.stat_result | None = None) -> Self:
-        found = found or os.stat(path)  # noqa: PTH116 - making a Path costs more than the call
+    def of(cls, path: str | Path) -> Self:
+        found = os.stat(path)  # noqa: PTH116 - making a Path costs more than the call
         if not stat.S_ISDIR(found.st_mode):
             return cls(-1, found.st_size, found.st_mtime_ns, found.st_ctime_ns)
         with os.scandir(path) as entries:

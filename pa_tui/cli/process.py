@@ -11,7 +11,15 @@ from typing import TYPE_CHECKING, Annotated, Any, cast
 
 import typer
 
-from pa_tui.cli.options import ConfigOption, JsonOption, MethodOption, OutOption, SetOption, overrides_from
+from pa_tui.cli.options import (
+    ConfigOption,
+    JsonOption,
+    MethodOption,
+    OutOption,
+    SetOption,
+    overrides_from,
+    settings_from,
+)
 from pa_tui.errors import SettingsError
 from pa_tui.terminal.text import printable
 
@@ -41,15 +49,15 @@ def process(
 ) -> None:
     """Process scans once, with no engine."""
     from pa_tui.batch.local import Task
-    from pa_tui.config import find_config, load_settings, override
+    from pa_tui.config import override
     from pa_tui.files import remove_leftovers
 
     overrides = overrides_from(assignments, out, method)
     if reference:
         overrides["metrics.reference"] = str(reference.absolute())
-    settings = load_settings(find_config(config), overrides, () if config else ("output.folder",))
+    settings = settings_from(config, assignments, out, method, writes_to=("output.folder",))
     folder = (settings.output.folder or Path("results")).absolute()
-    settings = override(settings, {"output.folder": str(folder)})
+    settings = override(settings, overrides | {"output.folder": str(folder)})
     _check_named_files(settings)
     variants = [{}] if sweep is None else _sweep(sweep, settings)
     sources = _find(paths, settings)
