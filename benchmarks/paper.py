@@ -17,7 +17,7 @@ from benchmarks.scenes import simulate
 from pa_tui.config import load_settings
 from pa_tui.geometry.grid import Grid
 from pa_tui.methods.base import Batch
-from pa_tui.metrics.contrast import choose_regions, cnr
+from pa_tui.metrics.contrast import choose_boxes, cnr
 from pa_tui.metrics.similarity import psnr
 from pa_tui.pipeline import imaging
 from pa_tui.pipeline.device import choose_device
@@ -131,7 +131,7 @@ def _cut_batch(batch: Batch, cut: Cut) -> Batch:
 def _score(image: Tensor, cut: Cut, direct: Tensor, reference: Tensor, whole: Grid) -> tuple[float, float | None]:
     """Negative values count as zero, as in the paper's images. The regions are the ones that the product chooses."""
     grid, (after, before) = cut.grid(whole), (each[0].cpu().numpy() for each in (image, cut.of(direct)))
-    return psnr(image, cut.of(reference)), cnr(after.clip(0), before, choose_regions(before, grid), grid)
+    return psnr(image, cut.of(reference)), cnr(after.clip(0), before, choose_boxes(before, grid), grid)
 
 
 def _bm3d(image: Tensor, reference: Tensor) -> Tensor:

@@ -23,7 +23,7 @@ from pa_tui.errors import ScanError, SettingsError
 from pa_tui.flags import Flag
 from pa_tui.geometry.grid import Grid
 from pa_tui.metrics import Metrics
-from pa_tui.metrics.contrast import choose_regions, contrast_scores
+from pa_tui.metrics.contrast import choose_boxes, contrast_scores
 from pa_tui.pipeline import calibration, pictures, run
 from pa_tui.pipeline.assumptions import completed
 from pa_tui.pipeline.batches import Shots, read_shot
@@ -163,7 +163,7 @@ def score(image: Image, reference: Image | np.ndarray | None = None) -> Metrics:
     """The verdict and CNR; with a dense scan's image or a (z, y, x) array as the reference, PSNR and SSIM too."""
     if not isinstance(image, Image) or not isinstance(reference, Image | np.ndarray | None):
         raise TypeError("Give images from pa_tui.reconstruct or pa_tui.clean. A Result has its scores in .metrics.")
-    regions = choose_regions(image.projections["ubp"][image.grid.main_view], image.grid)
+    regions = choose_boxes(image.projections["ubp"][image.grid.main_view], image.grid)
     scores = contrast_scores(image.projections, regions, image.grid)
     if image.evidence:  # judged afresh, so that `dataclasses.replace(image, clean=own)` judges one's own image
         cleaned = None if image.clean is None else torch.tensor(image.clean[None], dtype=torch.float32)

@@ -73,6 +73,7 @@ class Acquisition:
     geometry: str = ""  # the array in a few words
     phase: float = 0.0  # radians by which the receiver turns every frequency
     frame_times_s: np.ndarray | None = None  # of each frame, from the first pulse of the scan
+    first_timestamp_s: float | None = None  # of that pulse, on the scanner's clock, whatever its origin
     time_factors: np.ndarray | None = None  # undo a time gain; applied by the filter, once the baseline is removed
     impulse_response: np.ndarray | None = None  # deconvolved by the filter; time zero is its middle sample
     digest: Callable[[], str] = str  # see `fingerprint`

@@ -17,6 +17,7 @@ from pa_tui.acquisition.limits import check_plausible, check_size
 from pa_tui.acquisition.model import Acquisition, Origin, Recording
 from pa_tui.acquisition.order import in_mask_order
 from pa_tui.acquisition.side import focus_on_each_side
+from pa_tui.acquisition.times import frame_times
 from pa_tui.config import Settings
 from pa_tui.config.scan import ArraySettings, InputSettings
 from pa_tui.errors import ScanError
@@ -80,7 +81,7 @@ def resolve(
     signal = settings.signal
     by_pulse = pulse_factors(recording, signal, (frames, wavelengths), account)
     by_channel, by_sample = gain_factors(recording, signal, recorded, samples, account)
-    times = _frame_times(recording, signal.frame_interval_s, (frames, wavelengths), account)
+    times, first_timestamp = frame_times(recording, signal.frame_interval_s, (frames, wavelengths), account)
     account.note_origin("filter", signal.filter, recording.filter)
     band = _band(recording, settings, rate, account)
     body = None
@@ -100,6 +101,7 @@ def resolve(
         filter=signal.filter or recording.filter or "ubp",
         phase=radians(signal.phase_deg),
         frame_times_s=None if times is None else times[groups].mean(1),
+        first_timestamp_s=first_timestamp,
         time_factors=by_sample,
         impulse_response=impulse_response(recording, signal, account),
         band=band,
@@ -211,22 +213,6 @@ def _frame_groups(
         account.flag("not_stacked", "Z-POS repeats, so the frames are not stacked; see input.average_frames")
         return groups, None
     return groups[order], z[order]
-
-
-def _frame_times(
-    recording: Recording, interval: float | None, shape: tuple[int, int], account: Account
-) -> np.ndarray | None:
-    """When each of the file's frames began, in seconds after the first."""
-    frames, own = shape[0], recording.times
-    if own is not None and own.size in (frames, frames * shape[1]) and np.isfinite(own).all():
-        own = own.reshape(frames, -1)[:, 0] - own.min()
-    else:
-        own = None
-    if own is not None and frames > 1 and not own.any():  # a writer's placeholder
-        own = None
-    usual = None if own is None or frames == 1 else float(np.median(np.diff(own)))
-    account.choose("frame_interval", interval, usual, "s")
-    return own if interval is None else np.arange(frames) * interval
 
 
 def _wavelengths(

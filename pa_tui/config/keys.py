@@ -57,6 +57,8 @@ def tidy_value(key: str, value: Any, folder: Path) -> Any:
     """Normalise a typed value: make paths absolute, choices lower case, and names that look like numbers text."""
     annotation = fields()[key].annotation
     kinds = (annotation, *get_args(annotation))
+    if get_origin(annotation) is tuple and Path in kinds and isinstance(value, list | tuple):
+        return [tidy_value(key, path, folder) for path in value]
     if isinstance(value, str) and ("\ufffd" in value or "\0" in value):
         raise SettingsError(f"{key} holds characters that are not UTF-8 text. Save the file as UTF-8.")
     if isinstance(value, str | int | Path) and (Path in kinds or str in kinds):

@@ -21,7 +21,7 @@ from pa_tui.errors import SettingsError
 from pa_tui.methods.registry import DEFAULT_METHOD, method_given
 
 MAX_CONFIG_BYTES = 2**24
-NOT_PER_SCAN = ("watch", "output", "engine", "device")
+NOT_PER_SCAN = ("watch", "output", "engine", "device", "unmixing")
 REPLACES = {"array.shape": "array.positions", "array.positions": "array.shape"}
 
 

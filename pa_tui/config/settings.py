@@ -7,6 +7,7 @@ from pydantic import Field, create_model
 
 from pa_tui.config.engine import EngineSettings, OutputSettings, WatchSettings
 from pa_tui.config.scan import ArraySettings, GridSettings, InputSettings, SignalSettings
+from pa_tui.config.unmixing import UnmixingSettings
 from pa_tui.methods.registry import DEFAULT_METHOD, METHODS
 from pa_tui.section import Section
 
@@ -56,6 +57,7 @@ class GeneralSettings(Section):
     signal: SignalSettings = SignalSettings()
     grid: GridSettings = GridSettings()
     metrics: MetricsSettings = MetricsSettings()
+    unmixing: UnmixingSettings = UnmixingSettings()
 
 
 class Settings(MethodTables, GeneralSettings):

@@ -22,6 +22,7 @@ from pa_tui.config.load import is_per_scan, run_overrides
 from pa_tui.engine import lock, requests
 from pa_tui.engine.model import Changes, RunSummary, ScanSummary, Status, WorkerStatus
 from pa_tui.engine.paths import Paths
+from pa_tui.engine.requests import Overrides
 from pa_tui.engine.store.database import SCHEMA_VERSION
 from pa_tui.engine.store.queries import Queries
 from pa_tui.engine.store.summary import run_summary
@@ -30,11 +31,8 @@ from pa_tui.errors import EngineError, SettingsError
 if TYPE_CHECKING:
     import numpy as np
 
-    from pa_tui.metrics.contrast import Regions
+    from pa_tui.metrics.contrast import CnrBoxes
     from pa_tui.progress import Preview
-
-Overrides = Mapping[str, Any]
-"""Settings by dotted key, such as {"method": "peel", "zs_a2a.subset": 640}."""
 
 T = TypeVar("T")
 SILENT_AFTER_S = 10
@@ -182,7 +180,7 @@ class Client:
         name = result.name if result else None
         self._request(requests.Annotate(scan_id, {"keeper": name if starred else None}, name))
 
-    def set_regions(self, scan_id: int, regions: "Regions | None", fingerprint: str | None = None) -> None:
+    def set_cnr_boxes(self, scan_id: int, regions: "CnrBoxes | None", fingerprint: str | None = None) -> None:
         self._request(requests.Annotate(scan_id, {"regions": to_jsonable_python(regions)}, fingerprint=fingerprint))
 
     def accept_speed(self, scan_id: int, speed_of_sound: float | None, fingerprint: str | None = None) -> None:

@@ -1,9 +1,10 @@
 """What a viewer can ask of the engine. Each is stored as its name in `ACTIONS` and its fields as JSON."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-Overrides = dict[str, Any]  # settings by dotted key, such as {"method": "peel", "zs_a2a.subset": 640}
+Overrides = Mapping[str, Any]  # settings by dotted key, such as {"method": "peel", "zs_a2a.subset": 640}
 
 
 @dataclass(frozen=True)

@@ -24,6 +24,7 @@ class Method:
     files: Mapping[str, str] = field(default_factory=dict)
     has_losses: bool = False
     has_subset: bool = False  # a run is labelled with its subset size, and sweeps can vary it
+    keeps_ratios: bool = False  # a frame's wavelengths pass through one linear map, so its images can be unmixed
 
 
 DEFAULT_METHOD = "auto"
@@ -51,6 +52,7 @@ METHODS = {
         PeelSettings,
         depends_on=("seed", "peel"),
         has_losses=True,
+        keeps_ratios=True,
     ),
     "pat-adn": Method(
         "PAT-ADN",

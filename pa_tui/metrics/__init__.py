@@ -31,7 +31,7 @@ class Metrics(TypedDict, total=False):
     verdict_reason: str  # one line for the operator
     verdict_figures: VerdictFigures
     cnr: Scores
-    regions: dict[str, Any]  # the `contrast.Regions` that CNR was measured in
+    regions: dict[str, Any]  # the `contrast.CnrBoxes` that CNR was measured in
     psnr: Scores
     ssim: Scores
     reference: str  # what PSNR and SSIM were measured against, or why there are none

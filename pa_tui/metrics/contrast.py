@@ -16,13 +16,13 @@ MOST_CNR = 100  # a background below a hundredth of the signal is as good as bla
 
 
 @dataclass(frozen=True)
-class Regions:
+class CnrBoxes:
     view: str
     signal: Box
     background: Box
 
 
-def choose_regions(direct: np.ndarray, grid: Grid) -> Regions:
+def choose_boxes(direct: np.ndarray, grid: Grid) -> CnrBoxes:
     """The brightest box of the main view, and the quietest one within half a box of it.
 
     Streaks and a poor focus hide a vessel where it lies. A far corner is empty in any image, and says nothing. A box
@@ -44,10 +44,10 @@ def choose_regions(direct: np.ndarray, grid: Grid) -> Regions:
         across, down = columns[corner[1] : corner[1] + sides[1]], rows[corner[0] : corner[0] + sides[0]]
         return float(across[0] - margin), float(across[-1] + margin), float(down[0] - margin), float(down[-1] + margin)
 
-    return Regions(grid.main_view, box(signal), box(background))
+    return CnrBoxes(grid.main_view, box(signal), box(background))
 
 
-def cnr(image: np.ndarray, direct: np.ndarray, regions: Regions, grid: Grid) -> float | None:
+def cnr(image: np.ndarray, direct: np.ndarray, regions: CnrBoxes, grid: Grid) -> float | None:
     """(mean of signal - mean of background) / deviation of background, or None where that is undefined.
 
     The signal is the pixels of its box that reach half the box's peak in the direct image, so that it is the same
@@ -67,7 +67,7 @@ def cnr(image: np.ndarray, direct: np.ndarray, regions: Regions, grid: Grid) -> 
     return float(contrast / deviation) if deviation > 0 else None
 
 
-def contrast_scores(projections: Mapping[str, Mapping[str, np.ndarray]], regions: Regions, grid: Grid) -> Metrics:
+def contrast_scores(projections: Mapping[str, Mapping[str, np.ndarray]], regions: CnrBoxes, grid: Grid) -> Metrics:
     direct = projections["ubp"][regions.view]
     scores = {kind: cnr(views[regions.view], direct, regions, grid) for kind, views in projections.items()}
     return {"cnr": {"ubp": scores["ubp"], "clean": scores.get("clean")}, "regions": asdict(regions)}

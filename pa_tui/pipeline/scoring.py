@@ -14,7 +14,7 @@ from pa_tui.config import Settings, override
 from pa_tui.errors import ResultError, ScanError
 from pa_tui.geometry.grid import Grid
 from pa_tui.metrics import Metrics, Scores
-from pa_tui.metrics.contrast import Regions, choose_regions, contrast_scores
+from pa_tui.metrics.contrast import CnrBoxes, choose_boxes, contrast_scores
 from pa_tui.metrics.similarity import psnr, ssim
 from pa_tui.pipeline.assumptions import with_body
 from pa_tui.pipeline.batches import load_frame
@@ -24,11 +24,11 @@ from pa_tui.results.plan import Plan
 from pa_tui.results.writer import RunWriter
 
 
-def score_run(plan: Plan, writer: RunWriter, device: torch.device) -> tuple[Metrics, Regions]:
-    """The figures of the run's first image, and the CNR regions that this image suggests."""
+def score_run(plan: Plan, writer: RunWriter, device: torch.device) -> tuple[Metrics, CnrBoxes]:
+    """The figures of the run's first image, and the CNR boxes that this image suggests."""
     grid = writer.grid
-    fresh = choose_regions(writer.first["ubp"][grid.main_view], grid)
-    metrics = contrast_scores(writer.first, writer.settle_regions(read_notes(plan.folder), fresh), grid)
+    fresh = choose_boxes(writer.first["ubp"][grid.main_view], grid)
+    metrics = contrast_scores(writer.first, writer.settle_cnr_boxes(read_notes(plan.folder), fresh), grid)
     if path := plan.settings.metrics.reference:
         alike = {"signal.filter": plan.acquisition.filter, "signal.phase_deg": degrees(plan.acquisition.phase)}
         reference = load_reference(path, override(plan.settings, alike), grid, device)

@@ -11,7 +11,7 @@ from typing import Any
 from pydantic import BaseModel, ConfigDict
 
 from pa_tui.acquisition import Stamp
-from pa_tui.metrics.contrast import Regions
+from pa_tui.metrics.contrast import CnrBoxes
 
 FORMAT_VERSION = 2
 
@@ -29,8 +29,8 @@ class Annotations(BaseModel):
     note: str = ""
     rejected: bool = False
     keeper: str | None = None  # the file name of the starred run
-    regions: Regions | None = None
-    automatic_regions: tuple[str, Regions] | None = None  # a `placement_digest`, and the regions picked under it
+    regions: CnrBoxes | None = None
+    automatic_regions: tuple[str, CnrBoxes] | None = None  # a `placement_digest`, and the regions picked under it
     speed_of_sound: float | None = None  # accepted for this scan
     calibration: dict[str, Any] = {}  # the other settings accepted for this scan, by dotted key
 
@@ -52,7 +52,7 @@ class Annotations(BaseModel):
         both = " | ".join(dict.fromkeys(part for note in (other.note, self.note) for part in note.split(" | ") if part))
         self.update(other.non_default | self.non_default | {"note": both})
 
-    def settle_regions(self, placement: str, view: str, fresh: Regions) -> Regions:
+    def settle_cnr_boxes(self, placement: str, view: str, fresh: CnrBoxes) -> CnrBoxes:
         """Keep the scan's regions, unless nobody chose them and corrected settings have since moved the object."""
         basis, chosen = self.automatic_regions or (placement, None)
         if self.regions is None or self.regions.view != view or (self.regions == chosen and basis != placement):

@@ -95,7 +95,7 @@ def _content(path: Path, stamp: Stamp) -> str:
 def describe_settings(settings: Settings, acquisition: Acquisition) -> dict[str, Any]:
     """What a result stores: the settings of the run, with the values that the scan supplied filled in."""
     layout, grid = acquisition.layout, acquisition.layout.grid
-    described = settings.model_dump(mode="json", exclude={"watch", "output", "engine", "profiles"})
+    described = settings.model_dump(mode="json", exclude={"watch", "output", "engine", "unmixing", "profiles"})
     described["signal"] |= {
         "sampling_rate_mhz": layout.sampling_rate / 1e6,
         "speed_of_sound": layout.speed_of_sound,

@@ -19,7 +19,7 @@ from pa_tui.flags import Flag
 from pa_tui.geometry.grid import VIEWS
 from pa_tui.geometry.layout import Layout
 from pa_tui.metrics import Metrics
-from pa_tui.metrics.contrast import Regions
+from pa_tui.metrics.contrast import CnrBoxes
 from pa_tui.results.folders import run_files, run_name, run_number
 from pa_tui.results.history import edit_notes
 from pa_tui.results.notes import Notes
@@ -124,7 +124,7 @@ class RunWriter:
         details: Mapping[str, Any],
         arrays: Mapping[str, np.ndarray],
         losses: Mapping[str, Sequence[float]],
-        regions: Regions,
+        regions: CnrBoxes,
     ) -> Path:
         """Close the file and give it the scan's next run number. `regions` are the ones that this image suggests."""
         file, plan = self._file, self._plan
@@ -141,6 +141,8 @@ class RunWriter:
             "overrides": plan.overrides,
             "wavelengths_nm": plan.acquisition.wavelengths_nm,
             "frame_times_s": None if self._stacked or times is None else [float(each) for each in times],
+            "first_timestamp_s": plan.acquisition.first_timestamp_s,
+            "scan_written": plan.stamp.modified / 1e9,
             "depth_direction": _depth_direction(plan.acquisition.layout),
             **details,
         }
@@ -169,7 +171,7 @@ class RunWriter:
         out = self._partial.parent
         folder = plan.folder
         with edit_notes(folder) as notes:
-            self.settle_regions(notes, regions)
+            self.settle_cnr_boxes(notes, regions)
         with edit_notes(folder) as notes, partial_file(out) as drawn:
             # The notes may still speak of a run that was deleted; its number is not given out again.
             names = [*(path.name for path in run_files(folder)), *notes.self_checks, notes.keeper or ""]
@@ -179,11 +181,11 @@ class RunWriter:
             publish(self._partial, path)
         return path
 
-    def settle_regions(self, notes: Notes, fresh: Regions) -> Regions:
+    def settle_cnr_boxes(self, notes: Notes, fresh: CnrBoxes) -> CnrBoxes:
         """Make this run's data the current ones in those notes, and give the regions that they are measured in."""
         notes.source = str(self._source)
         notes.record_fingerprint(self._plan.stamp, self._plan.fingerprint)
-        return notes.settle_regions(placement_digest(self._plan.settings), self.grid.main_view, fresh)
+        return notes.settle_cnr_boxes(placement_digest(self._plan.settings), self.grid.main_view, fresh)
 
     def wait(self) -> None:
         """Until all that was put is written. Raises what went wrong with it."""

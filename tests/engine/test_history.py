@@ -198,7 +198,7 @@ def test_a_moved_hot_folder_keeps_the_notes_of_new_and_old_scans(tmp_path):
 
 def test_moved_regions_give_one_cnr_everywhere_and_the_export_has_the_self_check(engine, tmp_path):
     scan, (before,) = engine.scans()["scan.h5"], engine.runs("scan.h5")
-    engine.client.set_regions(scan.id, replace(read_notes(before.result.parent).regions, background=WIDE))
+    engine.client.set_cnr_boxes(scan.id, replace(read_notes(before.result.parent).regions, background=WIDE))
     engine.work()
     (run,) = engine.runs("scan.h5")
     (record,) = export_result(run.result, tmp_path / "exports", [])
@@ -325,7 +325,7 @@ class Histories(RuleBasedStateMachine):
             client.reject(scan.id, rejected)
             client.star(scan.id, run.result)
             if boxes:
-                client.set_regions(scan.id, replace(read_notes(run.result.parent).regions, background=WIDE))
+                client.set_cnr_boxes(scan.id, replace(read_notes(run.result.parent).regions, background=WIDE))
             self.notes[self.files[name]] = note, rejected, run.created
 
     @rule(chosen=FILTERS)

@@ -109,7 +109,7 @@ def test_notes_reach_the_results_folder_and_the_list(harness, scan):
     client.set_note(scan.id, "=moved; 'again'")
     client.reject(scan.id)
     client.star(scan.id, run.result)
-    client.set_regions(scan.id, replace(regions, background=(-8e-4, 8e-4, -8e-4, 8e-4)))
+    client.set_cnr_boxes(scan.id, replace(regions, background=(-8e-4, 8e-4, -8e-4, 8e-4)))
     client.accept_speed(scan.id, 1480)
     shown = until(lambda: now if (now := harness.scans()[scan.name]).outdated else None)
     notes = read_notes(folder)

@@ -10,13 +10,13 @@ from pa_tui.engine.model import State
 from pa_tui.results import Result, read_notes
 from pa_tui.ui.render.palette import ColourDepth
 from pa_tui.ui.screens.actions import ACTIONS, GROUPS
+from pa_tui.ui.screens.cnr_boxes import CnrBoxEditor
 from pa_tui.ui.screens.compare import Compare
 from pa_tui.ui.screens.focus import Focus
 from pa_tui.ui.screens.main import MainScreen
-from pa_tui.ui.screens.regions import RegionEditor
 
 
-@pytest.mark.parametrize("screen", [MainScreen, Compare, Focus, RegionEditor])
+@pytest.mark.parametrize("screen", [MainScreen, Compare, Focus, CnrBoxEditor])
 def test_no_key_does_two_things(screen):
     names = [name for action in screen.ACTIONS for key in action.keys for name in key.names]
     assert len(names) == len(set(names))
@@ -183,7 +183,7 @@ async def test_run_keys(lab):
         assert re.search(r"tuned★\d", user.text)
         await user.press("M", "escape", "o")
         await user.sees("Saved the figure")
-        for key, screen, speed in [("c", Compare, 0), ("b", RegionEditor, 0), ("{", Focus, 1495), ("}", Focus, 1505)]:
+        for key, screen, speed in [("c", Compare, 0), ("b", CnrBoxEditor, 0), ("{", Focus, 1495), ("}", Focus, 1505)]:
             await user.press(key)
             assert isinstance(user.app.screen, screen)
             await user.sees(f"{speed} m/s" if speed else "")

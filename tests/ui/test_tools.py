@@ -6,9 +6,9 @@ from pa_tui.config import load_settings
 from pa_tui.results import Result, read_notes
 from pa_tui.ui import labels
 from pa_tui.ui.commands import display
+from pa_tui.ui.screens.cnr_boxes import CnrBoxEditor
 from pa_tui.ui.screens.compare import Compare
 from pa_tui.ui.screens.focus import Focus
-from pa_tui.ui.screens.regions import RegionEditor
 
 
 def own_actions(screen):
@@ -106,4 +106,4 @@ async def test_moved_regions_are_kept_and_rescore_the_run(lab):
         await user.press("enter")
         await user.until(lambda: user.model.run.metrics["cnr"]["ubp"] == pytest.approx(contrast))
         assert read_notes(user.model.client.results_folder(user.scan)).regions == moved
-        assert user.unpressed(RegionEditor, own_actions(RegionEditor)) == []
+        assert user.unpressed(CnrBoxEditor, own_actions(CnrBoxEditor)) == []

@@ -8,9 +8,9 @@ from pa_tui.ui.dialogs.base import TextDialog
 from pa_tui.ui.dialogs.pages import help_text
 from pa_tui.ui.dialogs.palette import CommandPalette
 from pa_tui.ui.keymap import Action, Key
+from pa_tui.ui.screens.cnr_boxes import CnrBoxEditor
 from pa_tui.ui.screens.compare import Compare
 from pa_tui.ui.screens.focus import Focus
-from pa_tui.ui.screens.regions import RegionEditor
 from pa_tui.ui.state.display import Layer
 from pa_tui.ui.state.view_model import UnavailableError
 
@@ -43,10 +43,10 @@ def focus(screen: BaseScreen, step: int | None = None) -> None:
     screen.open(Focus(screen.model, screen.model.stay_on_scan(), step))
 
 
-def regions(screen: BaseScreen) -> None:
+def cnr_boxes(screen: BaseScreen) -> None:
     model = screen.model
     scan = model.stay_on_scan()
-    screen.open(RegionEditor(model, scan, model.images(model.require_result())))
+    screen.open(CnrBoxEditor(model, scan, model.images(model.require_result())))
 
 
 def show_help(screen: BaseScreen) -> None:
@@ -68,7 +68,7 @@ GROUPS = {
         Action("Star this run as the keeper", runs.star, Key("*")),
         Action("Focus: calibrate from this scan", focus, Key("f"), hint="focus"),
         Action("Speed of sound", focus, Key("{", "lower", -1), Key("}", "higher", 1)),
-        Action("Show and move the CNR regions", regions, Key("b")),
+        Action("Show and move the CNR boxes", cnr_boxes, Key("b")),
         Action("Trend of CNR over the day", runs.trend, Key("t")),
         Action("Details, flags and log", runs.details, Key("i enter"), hint="details"),
         Action("Export", export.export, Key("e"), hint="export"),

@@ -7,8 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from pa_tui.engine.client import Client, Overrides
+from pa_tui.engine.client import Client
 from pa_tui.engine.model import RunSummary
+from pa_tui.engine.requests import Overrides
 from pa_tui.errors import PaTuiError, ResultError
 from pa_tui.geometry.grid import Grid
 from pa_tui.progress import Preview

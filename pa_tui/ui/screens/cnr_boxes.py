@@ -9,7 +9,7 @@ from textual.app import ComposeResult
 
 from pa_tui.engine.model import ScanSummary
 from pa_tui.errors import ResultError
-from pa_tui.metrics.contrast import choose_regions, cnr
+from pa_tui.metrics.contrast import choose_boxes, cnr
 from pa_tui.results import read_notes
 from pa_tui.results.history import NOTES
 from pa_tui.ui import labels
@@ -29,7 +29,7 @@ COLOURS = {"signal": GOOD, "background": BUSY}
 STEPS_ACROSS = 48
 
 
-class RegionEditor(BaseScreen):
+class CnrBoxEditor(BaseScreen):
     def __init__(self, model: ViewModel, scan: ScanSummary, images: RunImages) -> None:
         super().__init__(model)
         direct = images.picture("ubp", ImageAddress(images.grid.main_view), stored=True) if images.grid else None
@@ -39,7 +39,7 @@ class RegionEditor(BaseScreen):
         self.address = ImageAddress(self.grid.main_view)
         folder = images.result.path.parent
         saved = model.reads.read(folder / NOTES, read_notes, folder).regions
-        self.regions = saved if saved and saved.view == self.address.view else choose_regions(direct.values, self.grid)
+        self.regions = saved if saved and saved.view == self.address.view else choose_boxes(direct.values, self.grid)
         self.active = "signal"
         self.panels = {kind: ImagePanel() for kind in ("ubp", "clean") if images.picture(kind, self.address)}
 
@@ -54,15 +54,13 @@ class RegionEditor(BaseScreen):
         self._change((0, wider, 0, taller))
 
     def automatic(self) -> None:
-        self.regions = choose_regions(self.direct.values, self.grid)
+        self.regions = choose_boxes(self.direct.values, self.grid)
 
     def save(self) -> None:
         if self.contrast("ubp") is None:
-            raise UnavailableError(
-                "These regions give no CNR. Put the signal on a vessel, and the background on noise."
-            )
-        self.model.client.set_regions(self.scan.id, self.regions, self.scan.fingerprint)
-        self.close("Every run of this scan now uses these regions.")
+            raise UnavailableError("These boxes give no CNR. Put the signal on a vessel, and the background on noise.")
+        self.model.client.set_cnr_boxes(self.scan.id, self.regions, self.scan.fingerprint)
+        self.close("Every run of this scan now uses these boxes.")
 
     ACTIONS = (
         Action("The other box", switch, Key("tab"), hint="other box"),
