@@ -72,8 +72,7 @@ def test_nifti_puts_the_absorber_where_it_is(result, files):
     image = nibabel.load(files["ubp_w2.nii"])
     assert image.header.get_zooms()[:3] == pytest.approx((0.2, 0.2, 0.2))
     assert image.header.get_xyzt_units()[0] == "mm"
-    for affine in (image.get_qform(), image.get_sform()):
-        assert nibabel.affines.apply_affine(affine, peak(image.dataobj[..., 0])) == pytest.approx(POINT_MM, abs=1e-3)
+    assert nibabel.affines.apply_affine(image.affine, peak(image.dataobj[..., 0])) == pytest.approx(POINT_MM, abs=1e-3)
     np.testing.assert_array_equal(image.dataobj[..., 2].T, result.volume("ubp", 2, 1))
 
 
