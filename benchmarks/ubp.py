@@ -34,6 +34,7 @@ def run(device: str) -> None:
         matrix, np.tile([0, 0, 1.0], (256, 1)), 40e6, 1500, 0, Grid.from_fov([-0.0064, 0.0064] * 2 + [0, 0.0128], 1e-4)
     )
     measure("128^3 touching a flat array of 256", close, chosen.torch)
+    measure("the same with a receive aperture", replace(close, f_number=1.2), chosen.torch)
     ring = layout_of(Scene(array="ring", size=333, detectors=256, spacing_mm=0.075))
     for frames in (1, 16):
         measure(f"{frames} x 333^2, ring of 256", ring, chosen.torch, frames)

@@ -26,6 +26,9 @@ from pa_tui.geometry.layout import Layout
 from pa_tui.geometry.surface import Surface, fit_surface, weighted_normals
 
 ASSUMED_SPEED = 1500.0
+# For a linear probe with a clinical band. At this f-number a point is as wide as it is deep. Under 1.2, simulated rods
+# break up where the speed is 3 % off, and higher ones only widen them. Long waves need every angle, so they get none.
+USUAL_F_NUMBER, CLINICAL_FROM_HZ = 1.2, 1e6
 SMALLEST_Z_STEP = 5e-6  # m; less is the stage's jitter
 
 
@@ -66,6 +69,8 @@ def resolve(
         return focus_on_each_side(traces(), positions, surface, speed / rate, delay * rate)
 
     fov, outward = choose_fov(recording, settings, positions, surface, reach, focus, account)
+    band = _band(recording, settings, rate, account)
+    clinical_band = band if band and band[0] >= CLINICAL_FROM_HZ and surface.kind == "line" else None
     spacing = account.choose("spacing", settings.grid.spacing_mm, None, "mm", 1e-3)
     spacing = spacing or usual_spacing(fov, speed / rate, account.origins["grid"])
     groups, stack_z = _frame_groups(recording, settings.input, frames, fov[5] - fov[4] < 1.5 * spacing, account)
@@ -83,7 +88,8 @@ def resolve(
     by_channel, by_sample = gain_factors(recording, signal, recorded, samples, account)
     times, first_timestamp = frame_times(recording, signal.frame_interval_s, (frames, wavelengths), account)
     account.note_origin("filter", signal.filter, recording.filter)
-    band = _band(recording, settings, rate, account)
+    account.note_origin("f_number", signal.f_number, None)
+    f_number = USUAL_F_NUMBER * bool(clinical_band) if signal.f_number is None else signal.f_number
     body = None
     if signal.body_speed_of_sound and signal.body_outline:
         body = Body.from_setting(signal.body_speed_of_sound, signal.body_outline)
@@ -91,7 +97,7 @@ def resolve(
     return Acquisition(
         source=source,
         format=recording.format,
-        layout=Layout(positions, normals, rate, speed, delay, grid, body=body),
+        layout=Layout(positions, normals, rate, speed, delay, grid, body=body, f_number=f_number),
         frames=len(groups),
         samples=samples,
         wavelengths_nm=_wavelengths(recording, signal.wavelengths_nm, wavelengths, account),

@@ -47,6 +47,8 @@ def facts(scan: Acquisition) -> list[Fact]:
         ("filter", (scan.filter if scan.filter_named else "chosen from the scan") + deconvolved, scan.filter),
         ("band", f"{band[0]:g} to {band[1]:g} MHz" if band else "none", band),
     ]
+    if layout.f_number:
+        rows.append(("f_number", f"{layout.f_number:g}, for the receive aperture", layout.f_number))
     return [Fact(key, text, value, scan.origins.get(key, Origin.FILE)) for key, text, value in rows]
 
 

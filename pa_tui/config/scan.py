@@ -181,6 +181,15 @@ class SignalSettings(Section):
         description="Band-pass, [low, high]. Unset: [0.005, 7] for iThera and PATATO scans, otherwise none.",
         examples=[[0.05, 7.0]],
     )
+    f_number: float | None = Field(
+        None,
+        ge=0,
+        le=10,
+        description="Receive aperture: a voxel takes the elements within a width of its depth / f_number, with a soft "
+        "edge. Higher gives less clutter and wider spots; 0 takes all. Unset: 1.2 for a linear probe whose band starts "
+        "at 1 MHz or more, otherwise 0.",
+        examples=[1.2],
+    )
     deconvolve: bool = Field(True, description="Deconvolve the impulse response, if the scan holds one.")
     undo_gains: bool = Field(True, description="Divide by the overall, element and time gains that the scan lists.")
     wavelengths_nm: Annotated[tuple[Annotated[float, Field(ge=100, le=20_000)], ...], Listed] | None = Field(

@@ -19,6 +19,7 @@ class Layout:
     delay: float  # s from the laser pulse to the first sample
     grid: Grid
     body: Body | None = None  # with one, `speed_of_sound` is that of the water around it
+    f_number: float = 0.0  # of the receive aperture; 0: every detector counts at every angle
 
     @property
     def detectors(self) -> int:
@@ -29,8 +30,28 @@ class Layout:
         """Sample periods from the pulse to the start of the record."""
         return self.delay * self.sampling_rate
 
+    @property
+    def depth_direction(self) -> str | None:
+        """Where a linear probe looks, such as "+z". None for any other array."""
+        spread = np.linalg.svd(self.positions - self.positions.mean(0), compute_uv=False)
+        if len(spread) < 2 or spread[1] >= 0.01 * spread[0]:
+            return None
+        facing = self.normals.mean(0)
+        axis = int(np.abs(facing).argmax())
+        return f"{'+' if facing[axis] > 0 else '-'}{'xyz'[axis]}"
+
     def select(self, detectors: np.ndarray | slice) -> Self:
         return replace(self, positions=self.positions[detectors], normals=self.normals[detectors])
+
+    def acceptance(self, cosines: np.ndarray) -> np.ndarray:
+        """The receive aperture's weight for sound at an angle t to a detector's normal: 1 / (1 + (2 F tan t)^8).
+
+        It is a half where a flat array's aperture is as wide as the depth over F, and over 0.9 within three quarters
+        of that. It is never zero, so a voxel that no detector faces squarely is still imaged by the best placed.
+        """
+        squared = np.square(cosines)
+        inside, outside = squared**4, (4 * self.f_number**2 * (1 - squared)) ** 4
+        return inside / (inside + outside + 1e-30) if self.f_number else np.ones_like(squared)
 
     def in_samples(self) -> tuple[np.ndarray, list[np.ndarray]]:
         """Detector positions and the x, y, z axes for the kernels: in sample periods from the grid's centre."""

@@ -63,9 +63,10 @@ def _filtering(device: torch.device) -> Tensor:
     return filter_traces(_noise(device, DETECTORS, SAMPLES), _layout(PLANE), "ubp", (0.1e6, 7e6))
 
 
-def _backprojection(fov: list[float], device: torch.device, body: Body | None = None) -> Tensor:
+def _backprojection(fov: list[float], device: torch.device, body: Body | None = None, f_number: float = 0) -> Tensor:
     subsets = np.random.default_rng(1).random((2, DETECTORS)) < 0.7
-    return backproject_subsets(_noise(device, 2, DETECTORS, SAMPLES), replace(_layout(fov), body=body), subsets)
+    layout = replace(_layout(fov), body=body, f_number=f_number)
+    return backproject_subsets(_noise(device, 2, DETECTORS, SAMPLES), layout, subsets)
 
 
 def _forward_projection(device: torch.device) -> Tensor:
@@ -113,6 +114,7 @@ CHECKS: dict[str, tuple[Callable[[torch.device], Tensor], float]] = {
     "back-projection of a plane": (partial(_backprojection, PLANE), 5e-3),
     "back-projection of a volume": (partial(_backprojection, VOLUME), 5e-3),
     "back-projection through a body": (partial(_backprojection, PLANE, body=BODY), 5e-3),
+    "back-projection with an aperture": (partial(_backprojection, PLANE, f_number=1.5), 5e-3),
     "forward projection": (_forward_projection, 5e-3),
     "transposed projection": (_transposed_projection, 5e-3),
     "training": (_training, 0.1),

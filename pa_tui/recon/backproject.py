@@ -3,6 +3,7 @@
     image(r) = sum_d w_d(r) b_d(|r - r_d| / c) / sum_d w_d(r),    w_d(r) = max(n_d . (r - r_d), 0) / |r - r_d|^3
 
 b_d is detector d's filtered trace. Its normal n_d is as long as its area, so w_d is the solid angle that it covers.
+A receive aperture multiplies w_d by `Layout.acceptance`, in both sums.
 The part of the straight path that lies in a body is travelled at the body's own speed, in place of c.
 This module prepares the work, and the two kernels only add it up. They take lengths in sample periods, and a table
 that covers every delay between a detector and the grid, so that they need no bounds check.
@@ -63,7 +64,7 @@ def _backproject_slab(shots: Tensor, layout: Layout, members: np.ndarray, tick: 
     sums = shots.new_zeros((len(members), len(shots), *layout.grid.shape))
     weights = shots.new_zeros((len(members), *layout.grid.shape))
 
-    positions, axes = layout.in_samples()
+    (positions, axes), body = layout.in_samples(), layout.body_in_samples()
     nearest, farthest = layout.distances()
     starts = np.floor(nearest - layout.first_sample).astype(np.int64) - MARGIN
     width = int((farthest - nearest).max()) + 2 * MARGIN + 2
@@ -78,7 +79,7 @@ def _backproject_slab(shots: Tensor, layout: Layout, members: np.ndarray, tick: 
     done = 0
     for chosen in np.array_split(order, ceil(len(order) / most)):
         table = _table(shots, chosen, starts[chosen], width)
-        accumulate(table, detectors[chosen], outputs[chosen], axes, layout.body_in_samples(), sums, weights)
+        accumulate(table, detectors[chosen], outputs[chosen], axes, body, layout.f_number, sums, weights)
         done += len(chosen)
         tick(done / layout.detectors)
     # Where every detector faces away, the sum is zero too.

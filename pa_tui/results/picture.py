@@ -1,14 +1,13 @@
 """The PNG beside a run: its projections before and after, on one scale."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from functools import cache
 
-import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
 from pa_tui.flags import MAY_INVENT, Flag
 from pa_tui.geometry.grid import Grid, scale_bar_length
-from pa_tui.results.appearance import black_of, to_grey, upright
+from pa_tui.results.appearance import Projections, black_of, to_grey, upright
 
 LONGEST_SIDE = 384  # pixels; larger grids keep one pixel a voxel
 GAP, CAPTION = 8, 22
@@ -20,7 +19,7 @@ def may_invent(flags: Iterable[Flag]) -> bool:
 
 
 def projections_picture(
-    projections: Mapping[str, Mapping[str, np.ndarray]], grid: Grid, method: str, title: str, flags: Iterable[Flag] = ()
+    projections: Projections, grid: Grid, method: str, title: str, flags: Iterable[Flag] = ()
 ) -> Image.Image:
     """A row for each view and a column for each kind. White is the direct image's peak, and black its floor."""
     extent = dict(zip("xyz", grid.steps * grid.shape[::-1], strict=True))

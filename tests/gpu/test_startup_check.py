@@ -57,6 +57,13 @@ def test_a_wrong_back_projection_fails_it(plug_in, monkeypatch, fault):
     assert "Its back-projection of a plane differs from the CPU's" in device.notice
 
 
+def test_a_wrong_aperture_fails_it(plug_in, monkeypatch):
+    plug_in()
+    real = kernel.accumulate
+    monkeypatch.setattr(kernel, "accumulate", lambda *given: real(*given[:5], 1.05 * given[5], *given[6:]))
+    assert "Its back-projection with an aperture differs" in choose_device("auto").notice
+
+
 @pytest.mark.parametrize("work", LIBRARY_FAULTS)
 def test_any_other_wrong_answer_fails_it(plug_in, monkeypatch, work):
     plug_in()

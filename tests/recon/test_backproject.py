@@ -26,6 +26,9 @@ def reference(traces, layout):
         offset = np.stack([x, y, z], -1) - position
         distance = np.maximum(np.linalg.norm(offset, axis=-1), 1e-12)
         weight = np.maximum(offset @ normal, 0) / distance**3
+        if layout.f_number:
+            angle = np.arccos((offset @ normal / distance / np.linalg.norm(normal)).clip(0, 1))
+            weight /= 1 + (2 * layout.f_number * np.tan(angle)) ** 8
         time = travel_time(position, position + offset, layout.speed_of_sound, layout.body)
         sample = (time - layout.delay) * layout.sampling_rate
         total += weight * np.interp(sample, np.arange(len(trace)), trace, left=0, right=0)
@@ -76,6 +79,10 @@ CASES = {
     ),
     "one voxel": (layout_of(SPHERE, [1, 1, 2, 2, 3, 3]), 2048),
     "next to a linear array": (layout_of(LINE, [-1.55, 1.55, 0, 0, -0.25, 1.85], UP), 256),
+    "an aperture, and voxels that lie outside it": (
+        replace(layout_of(LINE, [-2.55, 1.55, 0, 0, -0.25, 2.85], UP * np.c_[[1, 2, 0.5, 1, 3]]), f_number=1.5),
+        256,
+    ),
     "record starts late and ends early": (layout_of(SPHERE, [-0.8, 0.8, -0.4, 0.4, -1, 1], delay=39.71e-6), 24),
     "uneven areas, some facing away": (
         layout_of(SPHERE, [-1, 1, 0, 0.5, 0, 1], SPHERE * np.c_[[-1, 2, -3, -0.5, 1]]),
@@ -124,5 +131,6 @@ def test_any_geometry_matches_the_reference(seed):
     low = positions.mean(0) * 1e3 + rng.normal(size=3)
     fov = np.c_[low, low + rng.integers(0, 20, 3) * spacing].ravel()
     layout = layout_of(positions, fov, spacing=spacing * 1e-3, delay=rng.uniform(-1e-6, 1e-6))
+    layout = replace(layout, f_number=rng.choice([0, 0, 0.1, 1, 10]))
     traces = noise(12, 1500, seed=seed)
     assert error(backproject(torch.from_numpy(traces), layout), reference(traces, layout)) < 1e-3

@@ -45,6 +45,12 @@ def test_a_baseline_and_a_laser_spike_change_nothing(kind):
     assert np.abs(filtered(measured, kind) - expected).max() < 1e-3 * expected.max()
 
 
+@pytest.mark.parametrize("delay", [0, 5e-6])
+def test_a_slow_swell_leaves_no_line_where_the_record_starts_or_ends(delay):
+    swell = np.cos(np.pi * TIME / TIME[-1])
+    assert np.abs(filtered(swell, "none", (3e6, 8e6), delay)).max() < 1e-3
+
+
 def test_a_record_that_starts_after_the_spike_keeps_its_first_samples():
     trace = np.zeros(2030)
     trace[3] = 1

@@ -27,6 +27,7 @@ def accumulate(
     outputs: np.ndarray,
     axes: list[np.ndarray],
     body: np.ndarray,
+    f_number: float,
     sums: Tensor,
     weights: Tensor,
 ) -> None:
@@ -36,7 +37,7 @@ def accumulate(
     flat_sums, flat_weights = sums.flatten(2).numpy(), weights.flatten(1).numpy()
     for bits, first, count in zip(*np.unique(outputs, return_index=True, return_counts=True), strict=True):
         group = detectors[first : first + count]
-        _accumulate(table.numpy(), first, group, x, y, z, body, edges, flat_sums, flat_weights, bits)
+        _accumulate(table.numpy(), first, group, x, y, z, body, f32(f_number), edges, flat_sums, flat_weights, bits)
 
 
 def _tile_shape(*counts: int) -> tuple[int, int, int]:
@@ -56,6 +57,7 @@ def _accumulate(
     y: np.ndarray,
     z: np.ndarray,
     body: np.ndarray,
+    f_number: f32,
     edges: tuple[int, int, int],
     sums: np.ndarray,
     weights: np.ndarray,
@@ -72,7 +74,7 @@ def _accumulate(
                     points[0, count], points[1, count], points[2, count] = x[ix], y[iy], z[iz]
                     voxels[count] = (iz * len(y) + iy) * len(x) + ix
                     count += 1
-        total, weight = _sum_tile(table, first_row, detectors, points[0], points[1], points[2], body, count)
+        total, weight = _sum_tile(table, first_row, detectors, points[0], points[1], points[2], body, f_number, count)
         for output in range(len(weights)):
             if outputs >> output & 1:
                 for k in range(count):
@@ -91,6 +93,7 @@ def _sum_tile(
     y: np.ndarray,
     z: np.ndarray,
     body: np.ndarray,
+    f_number: f32,
     count: int,
 ) -> tuple[np.ndarray, np.ndarray]:
     """The weighted sums and the weights of the first `count` voxels, whose first and last are opposite corners."""
@@ -108,8 +111,8 @@ def _sum_tile(
         px, py, pz, nx, ny, nz, start = detectors[d]
         dx, dy, dz = cx - px, cy - py, cz - pz
         distance, facing = np.sqrt(dx * dx + dy * dy + dz * dz), dx * nx + dy * ny + dz * nz
-        squarely = radius * np.sqrt(nx * nx + ny * ny + nz * nz) < f32(0.1) * facing
-        if squarely and radius < f32(FAR) * distance:
+        area = np.sqrt(nx * nx + ny * ny + nz * nz)
+        if radius * area < f32(0.1) * facing and radius < f32(FAR) * distance and not f_number:
             # Seen from afar, the delay is a cubic in the offset from the tile's centre, and the weight a plane.
             inverse = f32(1) / distance
             ux, uy, uz, cubed = dx * inverse, dy * inverse, dz * inverse, inverse * inverse * inverse
@@ -130,6 +133,10 @@ def _sum_tile(
                 delay[k] = distance - start
                 entry[k] = np.int32(delay[k])
                 weight[k] = max(dx * nx + dy * ny + dz * nz, f32(0)) / (squared * distance)
+            if f_number:  # in a loop of its own, which other arrays do not pay for
+                for k in range(count):
+                    weight[k] *= _acceptance(weight[k] * (delay[k] + start) ** 2 / (area + f32(1e-30)), f_number)
+            for k in range(count):
                 total_weight[k] += weight[k]
         if len(body):
             bx, by, m0, m1, m2, m3, saved = body
@@ -142,6 +149,13 @@ def _sum_tile(
             for k in range(0, padded, LANES):
                 _add_samples(image_total, trace, entry, delay, weight, k)  # type: ignore[call-arg]
     return total, total_weight
+
+
+@numba.njit(fastmath=True, error_model="numpy", cache=True, inline="always")
+def _acceptance(cosine: f32, f_number: f32) -> f32:
+    """`Layout.acceptance`."""
+    inside, outside = (cosine * cosine) ** 4, (f32(4) * f_number * f_number * (f32(1) - cosine * cosine)) ** 4
+    return inside / (inside + outside + f32(1e-30))
 
 
 @numba.njit(fastmath=True, error_model="numpy", cache=True, inline="always")

@@ -28,6 +28,7 @@ def accumulate(
     outputs: np.ndarray,
     axes: list[np.ndarray],
     body: np.ndarray,
+    f_number: float,
     sums: Tensor,
     weights: Tensor,
 ) -> None:
@@ -44,7 +45,7 @@ def accumulate(
     ]
 
     # One launch for each set of outputs, and within it for the far and the near detectors.
-    launches = 2 * outputs + (~_is_far(detectors, axes, (column - 1) / 2 * steps[2]) | bool(len(body)))
+    launches = 2 * outputs + (~_is_far(detectors, axes, (column - 1) / 2 * steps[2]) | bool(len(body) or f_number))
     packed = np.c_[detectors[:, order], detectors[:, 3:6][:, order], detectors[:, 6], np.arange(len(detectors))]
     kinds, sizes = np.unique(launches, return_counts=True)
     groups = upload(packed[np.argsort(launches, kind="stable")].astype(np.float32), sums.device).split(sizes.tolist())
@@ -54,7 +55,7 @@ def accumulate(
     with torch.cuda.device_of(sums):
         for kind, group in zip(kinds.tolist(), groups, strict=True):
             _accumulate[(int(np.prod(blocks)), len(table))](
-                *(table, group, ellipse, sums, weights),
+                *(table, group, ellipse, float(f_number) or None, sums, weights),
                 *(len(group), table.shape[1], table.shape[2], kind // 2, len(weights)),
                 *(*lengths, *strides, *steps),
                 ROWS=rows,
@@ -83,6 +84,15 @@ def _share_inside(a: tl.tensor, b: tl.tensor, along_a: tl.tensor, along_b: tl.te
     return tl.maximum(tl.minimum(middle + half, 1.0) - tl.maximum(middle - half, 0.0), 0.0)
 
 
+@triton.jit
+def _acceptance(cosine: tl.tensor, f_number: tl.tensor) -> tl.tensor:
+    """`Layout.acceptance`."""
+    inside, outside = cosine * cosine, 4 * f_number * f_number * (1 - cosine * cosine)
+    inside, outside = inside * inside, outside * outside
+    root = inside * tl.rsqrt(inside * inside + outside * outside + 1e-30)
+    return root * root
+
+
 # Unspecialised sizes keep every grid and array on the same few compiled kernels.
 @triton.jit(
     do_not_specialize=["count", "traces", "width", "outputs", "kinds", "nx", "ny", "nz", "sx", "sy", "sz"],
@@ -91,6 +101,7 @@ def _accumulate(
     table: tl.tensor,
     detectors: tl.tensor,
     body: tl.tensor,  # or None, which compiles a kernel without it
+    f_number: tl.tensor,  # likewise
     sums: tl.tensor,
     weights: tl.tensor,
     count: int,
@@ -146,6 +157,9 @@ def _accumulate(
             b_x, b_y, b_z = tl.load(body + 6), tl.load(body + 7), tl.load(body + 8)
             a, b = px * a_x + py * a_y + pz * a_z, px * b_x + py * b_y + pz * b_z
             a_xy, b_xy = dx * a_x + dy * a_y, dx * b_x + dy * b_y
+        if f_number is not None:
+            normal_x, normal_y = tl.load(row + 3), tl.load(row + 4)
+            per_area = tl.rsqrt(normal_x * normal_x + normal_y * normal_y + normal_z * normal_z + 1e-30)
         if not EXACT:
             squared = sideways + dz * dz
             inverse = tl.rsqrt(squared)
@@ -168,6 +182,8 @@ def _accumulate(
                     distance -= distance * saved * _share_inside(a, b, a_xy + height * a_z, b_xy + height * b_z)
                 delay = distance - start
                 weight = tl.maximum(facing + height * normal_z, 0.0) * (inverse * inverse * inverse)
+                if f_number is not None:
+                    weight *= _acceptance(weight * squared * per_area, f_number)
                 new_weight_totals = new_weight_totals + (weight_totals[k] + weight,)
             else:
                 delay, weight = (delay2 * u + delay1) * u + delay0, weight1 * u + weight0
