@@ -5,23 +5,29 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
+from PIL import Image
 from rich.console import Console, Group
 from rich.live import Live
 from rich.progress import MofNCompleteColumn, Progress
-from rich.text import Text
+from rich.table import Table
 
 from pa_tui.methods.pat_adn.training.run import Training
+from pa_tui.methods.pat_adn.training.validation import example
+from pa_tui.results.appearance import to_grey, upright, white_of
 from pa_tui.terminal.plots import plot
+from pa_tui.terminal.thumbnails import thumbnails
 
 REDRAW_SECONDS = 1.0
+DRAWING_SHARE = 0.05  # of the time, at most: cleaning a large image can take longer than a training step
+PLOT_LINES = 8  # at least
 
 
 def train_visibly(training: Training, console: Console) -> int | None:
-    """Live curves on a terminal, and a line for each validation. Returns the signal that stopped the run, if any."""
+    """An example and curves on a terminal, and a line for each validation. Returns any signal that stopped it."""
     bar = Progress(*Progress.get_default_columns(), MofNCompleteColumn(), console=console)
     task = bar.add_task("Training", total=training.steps, completed=training.step)
     live = Live(bar.get_renderable(), console=console, auto_refresh=False, transient=True)
-    reported, drawn_at = len(training.scores), 0.0
+    reported, due = len(training.scores), 0.0
     with _deferred_signals() as received:
         if console.is_terminal:
             live.start(refresh=True)
@@ -35,9 +41,9 @@ def train_visibly(training: Training, console: Console) -> int | None:
                     best = " (best)" if scores is training.best else ""
                     console.print(f"Step {scores.step} of {training.steps}: {scores}{best}")
                 reported = len(training.scores)
-                if console.is_terminal and time.monotonic() - drawn_at > REDRAW_SECONDS:
-                    live.update(Group(_plots(training, console), bar.get_renderable()), refresh=True)
-                    drawn_at = time.monotonic()
+                if console.is_terminal and (began := time.monotonic()) >= due:
+                    live.update(Group(_overview(training, console), bar.get_renderable()), refresh=True)
+                    due = began + max(REDRAW_SECONDS, (time.monotonic() - began) / DRAWING_SHARE)
         except OSError:  # most often the terminal has gone
             training.save()
             raise
@@ -47,15 +53,36 @@ def train_visibly(training: Training, console: Console) -> int | None:
     return None
 
 
-def _plots(training: Training, console: Console) -> Text:
-    width, ascii_only = min(console.width, 120), console.options.ascii_only
-    height = min(console.height - 3, 28)
-    plots = [plot(training.curves(), width, height * 2 // 3, log=True, ascii_only=ascii_only)]
+def _overview(training: Training, console: Console) -> Group:
+    width, height = min(console.width, 150), console.height - 3
+    plain = console.options.ascii_only or console.no_color or console.color_system not in ("256", "truecolor")
+    lines = min(width // 6 + 1, height - PLOT_LINES)
+    pictures = thumbnails(_example(training), width, lines, plain)
+    return Group(pictures, _plots(training, width, min(height - lines, 16), console.options.ascii_only))
+
+
+def _example(training: Training) -> dict[str, Image.Image]:
+    """A held-out image on one grey scale, cleaned by the weights as they stand."""
+    data, trainer = training.data, training.trainer
+    images = [image.numpy() for image in example(trainer.average.forward, data, trainer.device)]
+    titles = "Sparse", f"Cleaned, step {training.step}", "Full" if data.paired else "Full, another object"
+    white = white_of(images[-1])
+    return {
+        title: Image.fromarray(upright(to_grey(image, 0, white), data.view))
+        for title, image in zip(titles, images, strict=True)
+    }
+
+
+def _plots(training: Training, width: int, height: int, ascii_only: bool) -> Table:
+    left = width * 3 // 5
+    plots = [plot(training.curves(), left, height, log=True, ascii_only=ascii_only)]
     if scores := training.scores:
         name = "held-out PSNR, dB" if training.data.paired else "held-out unpaired error"
         series = [each.step for each in scores], [abs(each.merit) for each in scores]
-        plots.append(plot({name: series}, width, height // 3, ascii_only=ascii_only))
-    return Text("\n").join(plots)
+        plots.append(plot({name: series}, width - left - 1, height, ascii_only=ascii_only))
+    table = Table.grid(padding=(0, 1))
+    table.add_row(*plots)
+    return table
 
 
 @contextmanager

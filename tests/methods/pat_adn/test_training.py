@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 import torch
 from rich.console import Console
+from rich.text import Text
 from typer.testing import CliRunner
 
 from pa_tui.cli import app
@@ -99,6 +100,7 @@ def test_a_run_that_diverges_stops_and_saves_nothing(start, tmp_path):
 
 def test_an_interruption_is_saved_and_curves_are_drawn(start, monkeypatch):
     monkeypatch.setattr("pa_tui.cli.train_display.REDRAW_SECONDS", 0)
+    monkeypatch.setattr("pa_tui.cli.train_display.DRAWING_SHARE", 1)
     run = start(steps=9, validate_every=1)
     train_step = run.trainer.train_step
 
@@ -118,6 +120,27 @@ def test_an_interruption_is_saved_and_curves_are_drawn(start, monkeypatch):
     assert start(steps=9).step == 3
     for words in ("reconstruction", "held-out PSNR", "Step 2 of 9"):
         assert words in screen.getvalue()
+
+
+@pytest.mark.parametrize("colours", ["256", None])
+def test_training_shows_a_held_out_image_sparse_cleaned_and_full_with_y_up(start, data, colours):
+    run, screen = start(steps=1, width=2), io.StringIO()
+    sparse, full = torch.zeros(2, 24, 24)
+    sparse[-4:, :4], full[-4:, :4], sparse[:4, -4:] = 1, 1, 1  # an object at the top left, and an artifact opposite
+    run.data = replace(data, held_sparse=[sparse], held_full=[full])
+    run.trainer.average.forward = lambda images: torch.where(full > 0, images, -1)
+    train_visibly(run, Console(file=screen, force_terminal=True, color_system=colours, width=74, height=24))
+
+    lines = Text.from_ansi(screen.getvalue().replace("\r", "\n")).split()
+    top = next(row for row, line in enumerate(lines) if line.plain.split()[:2] == ["Sparse", "Cleaned,"])
+
+    def is_white(row, column):
+        line = lines[top + row]
+        colour = line.get_style_at_offset(Console(), column).color
+        return colour.number == 255 if colours else line.plain[column] == "@"
+
+    assert [is_white(1, left) for left in (0, 25, 50)] == [True, True, True]
+    assert [is_white(12, left + 23) for left in (0, 25, 50)] == [True, False, False]
 
 
 def test_without_pairs_the_score_rejects_both_doing_nothing_and_erasing(data):

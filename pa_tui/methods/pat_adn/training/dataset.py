@@ -42,6 +42,7 @@ class Dataset:
     held_full: list[Tensor] = field(default_factory=list)
     paired: bool = True  # the held-out lists show the same objects
     one_scale: bool = True  # and on one amplitude scale
+    view: str = "xz"  # says which way is up; image files have their top row first, as this view has
     pixels: int = 0
     origins: list[tuple[str, tuple[int, ...]]] = field(default_factory=list)
 
@@ -81,9 +82,9 @@ def from_scans(folder: Path, views: int, settings: Settings, device: torch.devic
     data, first = Dataset(Purpose()), None
     for rank, index in enumerate(np.random.default_rng(settings.seed).permutation(len(scans))):
         scan = scans[index]
-        for purpose, sparse, full in _reconstruct(scan, views, settings_for_scan(settings, scan), device):
+        for purpose, view, sparse, full in _reconstruct(scan, views, settings_for_scan(settings, scan), device):
             if first is None:
-                data.purpose, first = purpose, scan
+                data.purpose, data.view, first = purpose, view, scan
             elif differences := data.purpose.differences(purpose):
                 raise ScanError(
                     f"{scan} differs from {first}, which sets the training for {' and '.join(differences)}. "
@@ -136,8 +137,8 @@ def stated_purpose(views: int | None, settings: Settings) -> Purpose:
 
 def _reconstruct(
     scan: Path, views: int, settings: Settings, device: torch.device
-) -> Iterator[tuple[Purpose, Tensor, Tensor]]:
-    """For each frame, its slices from `views` evenly spaced channels and from all of them."""
+) -> Iterator[tuple[Purpose, str, Tensor, Tensor]]:
+    """For each frame, the view and its slices from `views` evenly spaced channels and from all of them."""
     acquisition = completed(open_scan(scan, settings), settings, device)
     whole = acquisition.layout
     if whole.detectors < 2 * views:
@@ -160,7 +161,7 @@ def _reconstruct(
         full = backproject(traces, layout).movedim(axis, 1)
         peaks = full.amax((2, 3))
         bright = (peaks > FAINT * peaks.amax(1, keepdim=True)) & (sparse.amax((2, 3)) > 0)
-        yield purpose, sparse[bright].cpu(), full[bright].cpu()
+        yield purpose, whole.grid.main_view, sparse[bright].cpu(), full[bright].cpu()
 
 
 def _kept(count: int) -> int:

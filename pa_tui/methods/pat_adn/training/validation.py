@@ -37,6 +37,14 @@ def validate(network: Network, data: Dataset, step: int, device: torch.device) -
     )
 
 
+def example(network: Network, data: Dataset, device: torch.device) -> tuple[Tensor, Tensor, Tensor]:
+    """The middle held-out image, that image cleaned, and a full-view one. Without pairs that shows another object."""
+    sparse, full = (side[len(side) // 2] for side in (data.held_sparse, data.held_full))
+    if not data.one_scale:
+        sparse, full = to_unit(sparse), to_unit(full)
+    return sparse, clean_images(network, sparse[None].to(device))[0].cpu(), full
+
+
 def _patch_distance(first: list[Tensor], second: list[Tensor]) -> float:
     """The sliced Wasserstein distance between the patches of two sets of images: leftover streaks raise it."""
     filters = torch.randn(DIRECTIONS, 1, PATCH, PATCH, generator=torch.Generator().manual_seed(0)) / PATCH
