@@ -119,9 +119,10 @@ def _edges(low: np.ndarray, high: np.ndarray) -> np.ndarray:
     return np.c_[low, high].ravel().round(7) + 0.0
 
 
-def usual_spacing(fov: np.ndarray, sample_length: float, fov_origin: Origin) -> float:
-    """The default voxel size: 0.1 mm, finer for a fast digitiser, and coarser where the grid would be large."""
-    finest = max((step for step in SPACINGS if step <= min(USUAL_SPACING * 1.001, 6 * sample_length)), default=0)
+def usual_spacing(fov: np.ndarray, sample_length: float, fov_origin: Origin, wavelength: float = np.inf) -> float:
+    """The default voxel size: 0.1 mm, finer for a fast digitiser or to hold `wavelength`, coarser for a large grid."""
+    coarsest = min(USUAL_SPACING * 1.001, 6 * sample_length, wavelength / 2)
+    finest = max((step for step in SPACINGS if step <= coarsest), default=0)
     volume_budget = DERIVED_VOLUME_BUDGET if fov_origin == Origin.ASSUMED else VOLUME_BUDGET
     budget = volume_budget if (fov[1::2] > fov[::2]).all() else PLANE_BUDGET
     affordable = (step for step in SPACINGS if step >= finest and prod(voxel_counts(fov.tolist(), step)) <= budget)
