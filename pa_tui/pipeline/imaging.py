@@ -89,6 +89,7 @@ class Imager:
                     raise FloatingPointError("It gave values that are not finite")
                 raise ScanError(f"{acquisition.source.name}: its samples are too large to be real. Check input.dtype.")
             if first:
+                reporter.depth_direction = layout.depth_direction
                 reporter.show(Preview("ubp", first_projections(images["ubp"].projections), layout.grid))
         on_direct(images["ubp"])
         if cleaner:

@@ -10,6 +10,7 @@ import numpy as np
 from pa_tui.geometry.grid import Grid
 from pa_tui.pipeline.device import CALLERS_OWN, wait_for_device
 from pa_tui.progress import Preview, Progress, Report, Stage
+from pa_tui.results.appearance import shown_by_default
 
 PREVIEW_SECONDS = 0.7
 
@@ -21,6 +22,7 @@ class Reporter:
         """`read_seconds` is what the run had spent on reading before this was made."""
         self.losses: dict[str, list[float]] = defaultdict(list)
         self.grid: Grid | None = None
+        self.depth_direction: str | None = None  # of a linear probe, whose previews may need the envelope
         self._report, self._live_previews = report, live_previews
         self._seconds = dict.fromkeys(("read", "filter", "backproject", "clean", "score", "write"), 0.0)
         self._seconds["read"] = read_seconds
@@ -55,12 +57,16 @@ class Reporter:
         step = max((len(self.losses[name]) for name in losses or ()), default=0)
         shown = None
         if preview and self.grid and self._live_previews and perf_counter() - self._last_preview > PREVIEW_SECONDS:
-            shown = Preview("clean", preview(), self.grid)
+            shown = self._as_shown(Preview("clean", preview(), self.grid))
         self._send(Progress(self._stage, self._fraction, step, losses or {}, shown))
 
     def show(self, preview: Preview) -> None:
         self.grid = preview.grid
-        self._send(Progress(self._stage, self._fraction, preview=preview))
+        self._send(Progress(self._stage, self._fraction, preview=self._as_shown(preview)))
+
+    def _as_shown(self, preview: Preview) -> Preview:
+        shown = shown_by_default({preview.kind: preview.projections}, preview.grid, self.depth_direction)
+        return Preview(preview.kind, shown[preview.kind], preview.grid)
 
     def _send(self, progress: Progress) -> None:
         start = perf_counter()

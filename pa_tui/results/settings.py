@@ -103,6 +103,7 @@ def describe_settings(settings: Settings, acquisition: Acquisition) -> dict[str,
         "filter": acquisition.filter,
         "phase_deg": round(degrees(acquisition.phase), 9),
         "body_outline": layout.body and layout.body.outline,
+        "f_number": layout.f_number or settings.signal.f_number,
         "band_mhz": acquisition.band and [edge / 1e6 for edge in acquisition.band],
     }
     described["grid"] |= {
