@@ -33,6 +33,10 @@ class ResultError(PaTuiError):
     """A stored result cannot be read."""
 
 
+class AnalysisError(PaTuiError):
+    """A result cannot be unmixed or measured as was asked."""
+
+
 class EngineError(PaTuiError):
     """The engine cannot start, or cannot do what was asked of it."""
 

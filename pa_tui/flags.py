@@ -2,6 +2,7 @@
 
 from typing import Self
 
+NOT_PEELED = "not_peeled"  # some frames of an `auto` or `peel` run are not peel's
 MAY_INVENT = "may_invent"  # the code of every flag that casts doubt on a trained network's image
 
 

@@ -1,9 +1,14 @@
 """A results folder as a viewer sees it, with no engine and no scans. Nothing is written."""
 
+from collections.abc import Iterable
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, NoReturn
 
+from pa_tui.analysis.regions import Region, merged
+from pa_tui.config import Settings
+from pa_tui.config.unmixing import UnmixingSettings
 from pa_tui.engine.client import Client
 from pa_tui.engine.model import Changes, RunSummary, ScanSummary, State, Status
 from pa_tui.engine.paths import Paths
@@ -14,11 +19,11 @@ READ_ONLY = "This is a results folder, open for reading. To process or annotate,
 
 
 class Archive(Client):
-    """It reads those runs once, and refuses every request."""
+    """It reads those runs once, and refuses every request that would write."""
 
-    def __init__(self, folder: Path, runs: list[Path]) -> None:
+    def __init__(self, folder: Path, runs: list[Path], unmixing: UnmixingSettings | None = None) -> None:
         super().__init__(Paths(folder, folder, folder))
-        self.read_only = True
+        self.read_only, self._settings = True, Settings.model_validate({"unmixing": unmixing or {}})
         by_folder: dict[Path, list[Result]] = {}
         for path in runs:
             with suppress(ResultError):
@@ -34,7 +39,7 @@ class Archive(Client):
             self._runs[scan_id] = [_run(result, numbers[result.path], scan_id) for result in results]
             self._sources[scan_id] = results[-1].source
             scans.append(_scan(results, self._runs[scan_id][-1]))
-        self._changes = Changes(True, scans)
+        self._scans, self._changes = {scan.id: scan for scan in scans}, Changes(True, scans)
 
     def changes(self) -> Changes:
         changes, self._changes = self._changes, Changes()
@@ -48,6 +53,20 @@ class Archive(Client):
 
     def status(self) -> Status:
         return Status(results=str(self.folder), counts={State.DONE.value: len(self._runs)})
+
+    def settings(self) -> Settings:
+        return self._settings
+
+    def place_regions(self, scan_ids: Iterable[int], placed: Iterable[Region], removed: Iterable[str] = ()) -> None:
+        """They last until the viewer closes."""
+        placed, removed = list(placed), list(removed)
+        scans = [self._scans[scan_id] for scan_id in scan_ids]
+        changed = [replace(scan, regions=merged(scan.regions, placed, removed)) for scan in scans]
+        self._scans |= {scan.id: scan for scan in changed}
+        self._changes = replace(self._changes, scans=[*self._changes.scans, *changed])
+
+    def carry_regions(self, scan_id: int, regions: Iterable[Region]) -> None:
+        """No scan is to come."""
 
     def start_engine(self) -> None:
         raise EngineError(READ_ONLY)
@@ -93,7 +112,7 @@ def _scan(results: list[Result], run: RunSummary) -> ScanSummary:
         name=latest.source.name,
         state=State.DONE,
         detail="",
-        arrived=results[0].created,
+        arrived=results[0].scan_written or results[0].created,
         missing=False,
         run_id=run.id,
         stage="",
@@ -108,4 +127,5 @@ def _scan(results: list[Result], run: RunSummary) -> ScanSummary:
         speed_of_sound=None,
         revision=0,
         verdict=run.metrics.get("verdict"),
+        regions=tuple(latest.regions.values()),
     )

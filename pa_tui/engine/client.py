@@ -16,6 +16,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from pydantic_core import to_jsonable_python
 
+from pa_tui.analysis.regions import Region
 from pa_tui.config import Settings
 from pa_tui.config.keys import flatten, known_key
 from pa_tui.config.load import is_per_scan, run_overrides
@@ -182,6 +183,14 @@ class Client:
 
     def set_cnr_boxes(self, scan_id: int, regions: "CnrBoxes | None", fingerprint: str | None = None) -> None:
         self._request(requests.Annotate(scan_id, {"regions": to_jsonable_python(regions)}, fingerprint=fingerprint))
+
+    def place_regions(self, scan_ids: Iterable[int], placed: Iterable[Region], removed: Iterable[str] = ()) -> None:
+        """Keep regions with those scans, each in place of its namesake, and remove others by name."""
+        self._request(requests.PlaceRegions(list(scan_ids), [*map(asdict, placed)], list(removed)))
+
+    def carry_regions(self, scan_id: int, regions: Iterable[Region]) -> None:
+        """Scans that are written after that one get these regions with their first result. No regions stop that."""
+        self._request(requests.CarryRegions(scan_id, [*map(asdict, regions)]))
 
     def accept_speed(self, scan_id: int, speed_of_sound: float | None, fingerprint: str | None = None) -> None:
         """For this scan's later runs; it starts none. For all scans, use `set_defaults`."""

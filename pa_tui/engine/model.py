@@ -5,6 +5,7 @@ from enum import IntEnum, StrEnum
 from pathlib import Path
 from typing import Any
 
+from pa_tui.analysis.regions import Region
 from pa_tui.flags import Flag
 from pa_tui.metrics import Metrics
 
@@ -58,6 +59,7 @@ class ScanSummary:
     revision: int  # changes with anything about the scan or its runs
     verdict: str | None = None  # of the latest result
     fingerprint: str | None = None  # of the data in its file, once they have been read
+    regions: tuple[Region, ...] = ()
 
 
 @dataclass(frozen=True, slots=True)

@@ -3,8 +3,10 @@
 import json
 import logging
 from collections.abc import Callable, Iterator
+from typing import Any
 
 from pa_tui.acquisition import Stamp
+from pa_tui.analysis.regions import Region
 from pa_tui.engine import requests
 from pa_tui.engine.client import checked_overrides
 from pa_tui.engine.live_settings import LiveSettings
@@ -47,6 +49,12 @@ class RequestHandler:
                 self._live.set_defaults(checked_overrides(self._live.settings, overrides))
             case requests.Annotate(scan_id, fields, run, fingerprint):
                 self._sync.annotate(scan_id, fields, run, fingerprint)
+            case requests.PlaceRegions(scan_ids, placed, removed):
+                placing = self._place_regions(scan_ids, placed, removed)
+                next(placing, None)  # the scan on screen at once, and the later ones as a chore
+                self._later(placing)
+            case requests.CarryRegions(scan_id, regions):
+                self._sync.carry_regions(scan_id, [Region(**each) for each in regions])
             case requests.RunRequest():
                 self._steer(request)
 
@@ -57,6 +65,11 @@ class RequestHandler:
                 if scan.missing:
                     self._store.fail(run_id, f"The scan is {MISSING}. Put it back, then retry.")
             self._sync.update_labels(scan.id)
+
+    def _place_regions(self, scan_ids: list[int], placed: list[dict[str, Any]], removed: list[str]) -> Iterator[None]:
+        for scan_id in scan_ids:
+            self._sync.place_regions(scan_id, placed, removed)
+            yield
 
     def _process_old(self) -> Iterator[None]:
         for scan in self._store.old_scans():

@@ -59,7 +59,20 @@ class Annotate:
     fingerprint: str | None = None  # or those data's own
 
 
-Request = Stop | Pause | Reprocess | ProcessOld | SetDefaults | RunRequest | Annotate
+@dataclass(frozen=True)
+class PlaceRegions:
+    scan_ids: list[int]
+    placed: list[dict[str, Any]]  # the fields of each `analysis.regions.Region`
+    removed: list[str]  # names
+
+
+@dataclass(frozen=True)
+class CarryRegions:
+    scan_id: int  # scans that are written after this one get them
+    regions: list[dict[str, Any]]
+
+
+Request = Stop | Pause | Reprocess | ProcessOld | SetDefaults | RunRequest | Annotate | PlaceRegions | CarryRegions
 ACTIONS: dict[type, str] = {
     Stop: "stop",
     Pause: "pause",
@@ -70,4 +83,6 @@ ACTIONS: dict[type, str] = {
     Retry: "retry",
     MoveToFront: "move_to_front",
     Annotate: "edit_notes",
+    PlaceRegions: "place_regions",
+    CarryRegions: "carry_regions",
 }

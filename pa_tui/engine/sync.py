@@ -2,13 +2,14 @@
 
 import json
 import logging
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
 from pa_tui.acquisition import Stamp
+from pa_tui.analysis.regions import Region
 from pa_tui.engine.disk import ResultsDisk
 from pa_tui.engine.live_settings import LiveSettings
 from pa_tui.engine.model import AT_WORK, State
@@ -28,6 +29,7 @@ from pa_tui.results import (
     scan_folder,
     settings_digest,
 )
+from pa_tui.results.carrying import carry
 from pa_tui.results.folders import folder_name
 from pa_tui.results.settings import is_outdated
 
@@ -43,6 +45,8 @@ class Edit:
     stamp: str | None = None  # of the file, as the watcher saw it
     settled: bool = True
     was_unfinished: bool = False
+    placed: Sequence[Mapping[str, Any]] = ()  # the fields of regions
+    removed: Sequence[str] = ()  # the names of others
 
     def apply(self, notes: Notes) -> None:
         if self.was_unfinished:
@@ -50,6 +54,8 @@ class Edit:
         if self.stamp:
             (notes.record_stamp if self.settled else notes.record_writing)(Stamp.parse(self.stamp))
         notes.annotate(self.fingerprint, self.values)
+        if self.placed or self.removed:
+            notes.place_regions(self.fingerprint, [Region(**each) for each in self.placed], self.removed)
 
 
 class Sync:
@@ -58,6 +64,7 @@ class Sync:
         self.notice: str | None = None
         self._store, self._live, self._call = store, live, disk.share.call
         self._unread: dict[int, tuple[int, Path]] = {}  # by run: results that were finished as the disk began to hang
+        self._uncarried: tuple[Sequence[Region], float] | None = None  # what `carry` has yet to save
 
     def source(self, scan: ScanRow) -> Path:
         return self.paths.folder / scan.name
@@ -136,8 +143,18 @@ class Sync:
         if scan := self._store.scan(scan_id):
             Notes().update(values)  # refuses a wrong value before it is kept
             runs = [run for run in self._store.runs(scan_id) if run.result and run.result.name == run_name]
-            stamp = scan.stamp if scan.arriving is None and not scan.notes.get("stamp") else None
-            self._edit(scan, Edit(values, runs[0].fingerprint if runs else fingerprint, stamp))
+            self._edit(scan, Edit(values, runs[0].fingerprint if runs else fingerprint, _unnoted_stamp(scan)))
+
+    def place_regions(self, scan_id: int, placed: Sequence[Mapping[str, Any]], removed: Sequence[str]) -> None:
+        if scan := self._store.scan(scan_id):
+            edit = Edit(stamp=_unnoted_stamp(scan), placed=placed, removed=removed)
+            edit.apply(Notes())  # refuses a wrong value before it is kept
+            self._edit(scan, edit)
+
+    def carry_regions(self, scan_id: int, regions: Sequence[Region]) -> None:
+        if scan := self._store.scan(scan_id):
+            self._uncarried = regions, Stamp.parse(scan.stamp).modified / 1e9 if scan.stamp else scan.arrived
+            self._save_notes()
 
     def file_seen(self, scan_id: int, stamp: str, settled: bool = True) -> None:
         """Tell the scan's notes, if it has any, how its file stands. New data then supersede its results at once."""
@@ -153,6 +170,12 @@ class Sync:
 
     def _save_notes(self) -> None:
         self.notice = None
+        if self._uncarried:
+            try:
+                self._call(carry, self.paths.results, *self._uncarried)
+                self._uncarried = None
+            except OSError as error:
+                self.notice = f"The carried regions are waiting to be saved: {error}"
         for scan in self._store.scans_with_unsaved_notes():
             try:
                 if not self.disk.reachable:
@@ -211,6 +234,11 @@ class Sync:
                 self.refresh(other_id)
                 if scan.stamp:
                     self._store.set_arrival(scan.id, Stamp.parse(scan.stamp).written)
+
+
+def _unnoted_stamp(scan: ScanRow) -> str | None:
+    """What ties a first annotation to the file as it is now."""
+    return scan.stamp if scan.arriving is None and not scan.notes.get("stamp") else None
 
 
 def _save(folder: Path, source: Path, scan: ScanRow) -> None:

@@ -2,7 +2,7 @@
 
 import json
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import asdict
 from functools import cached_property
@@ -10,20 +10,23 @@ from pathlib import Path
 from typing import cast
 
 from pa_tui.acquisition import Stamp, fingerprint, open_scan
+from pa_tui.analysis.regions import Region
 from pa_tui.config import Settings
 from pa_tui.errors import PaTuiError, ResultError
 from pa_tui.files import write_whole
 from pa_tui.metrics import Metrics
 from pa_tui.metrics.contrast import contrast_scores
 from pa_tui.results import index
+from pa_tui.results.carrying import carry
 from pa_tui.results.folders import folder_lock, run_files
+from pa_tui.results.measured import MeasuredFile
 from pa_tui.results.notes import Annotations, Notes
 from pa_tui.results.reader import ResultFile
 
 NOTES = "notes.json"
 
 
-class Result(ResultFile):
+class Result(MeasuredFile):
     """A finished run as it stands now: its file, together with what was noted or measured afterwards."""
 
     def __init__(self, path: str | os.PathLike[str], notes: Notes | None = None) -> None:
@@ -38,7 +41,7 @@ class Result(ResultFile):
 
     @cached_property
     def metrics(self) -> Metrics:
-        """With the self-check's scores. CNR is in the scan's present regions, so that its runs compare."""
+        """With the self-check's scores. CNR is in the scan's present boxes, so that its runs compare."""
         metrics = self.stored_metrics | cast(Metrics, self._notes.self_checks.get(self.path.name, {}))
         regions = self._annotations.regions
         if (
@@ -49,6 +52,21 @@ class Result(ResultFile):
             images = {kind: {regions.view: self.projection(kind, regions.view)} for kind in self.kinds}
             metrics |= contrast_scores(images, regions, self.grid)
         return metrics
+
+    @property
+    def regions(self) -> dict[str, Region]:
+        """The boxes, ellipses and lines that are kept with its scan, by name."""
+        return {region.name: region for region in self._annotations.named_regions or ()}
+
+    def keep_regions(self, regions: Sequence[Region], carried: bool = False) -> None:
+        """Keep them with the scan, each in place of its namesake. If `carried`, scans that come later get them too."""
+        for region in regions:
+            region.check_fits(self.grid, str(self.path))
+        with edit_notes(self.path.parent) as notes:
+            notes.place_regions(self.fingerprint, regions)
+        self._notes = notes
+        if carried:
+            carry(self.path.absolute().parent.parent, regions, self.timing.written)
 
     @property
     def note(self) -> str:

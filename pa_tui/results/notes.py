@@ -5,12 +5,13 @@ own annotations. Those of the data that the file holds now are at the top level,
 """
 
 import json
-from collections.abc import Mapping
+from collections.abc import Collection, Iterable, Mapping
 from typing import Any
 
 from pydantic import BaseModel, ConfigDict
 
 from pa_tui.acquisition import Stamp
+from pa_tui.analysis.regions import Region, merged
 from pa_tui.metrics.contrast import CnrBoxes
 
 FORMAT_VERSION = 2
@@ -29,8 +30,9 @@ class Annotations(BaseModel):
     note: str = ""
     rejected: bool = False
     keeper: str | None = None  # the file name of the starred run
+    named_regions: tuple[Region, ...] | None = None  # to measure in. None until some are placed or carried here
     regions: CnrBoxes | None = None
-    automatic_regions: tuple[str, CnrBoxes] | None = None  # a `placement_digest`, and the regions picked under it
+    automatic_regions: tuple[str, CnrBoxes] | None = None  # a `placement_digest`, and the boxes picked under it
     speed_of_sound: float | None = None  # accepted for this scan
     calibration: dict[str, Any] = {}  # the other settings accepted for this scan, by dotted key
 
@@ -50,10 +52,13 @@ class Annotations(BaseModel):
     def merge(self, other: "Annotations") -> None:
         """Fill in what is missing here. Two different notes are both kept."""
         both = " | ".join(dict.fromkeys(part for note in (other.note, self.note) for part in note.split(" | ") if part))
-        self.update(other.non_default | self.non_default | {"note": both})
+        regions = merged(other.named_regions or (), self.named_regions or ())
+        self.update(
+            other.non_default | self.non_default | {"note": both} | ({"named_regions": regions} if regions else {})
+        )
 
     def settle_cnr_boxes(self, placement: str, view: str, fresh: CnrBoxes) -> CnrBoxes:
-        """Keep the scan's regions, unless nobody chose them and corrected settings have since moved the object."""
+        """Keep the scan's boxes, unless nobody chose them and corrected settings have since moved the object."""
         basis, chosen = self.automatic_regions or (placement, None)
         if self.regions is None or self.regions.view != view or (self.regions == chosen and basis != placement):
             self.regions, self.automatic_regions = fresh, (placement, fresh)
@@ -79,6 +84,10 @@ class Notes(Annotations):
     def annotate(self, key: str | None, values: Mapping[str, Any]) -> None:
         """Change the annotations of those data (None: the current ones)."""
         (self if key in (None, self.key) else self.earlier.setdefault(key or "", Annotations())).update(values)
+
+    def place_regions(self, key: str | None, placed: Iterable[Region], removed: Collection[str] = ()) -> None:
+        kept = self.annotations_for(key).named_regions or ()
+        self.annotate(key, {"named_regions": merged(kept, placed, removed)})
 
     def is_superseded(self, fingerprint: str | None) -> bool:
         """Whether a run of those data no longer shows what the file holds."""

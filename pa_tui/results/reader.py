@@ -49,6 +49,8 @@ class ResultFile:
             self.origins: dict[str, str] = details["origins"]
             self.depth_direction: str | None = details.get("depth_direction")  # such as "+z", for a linear probe
             self.frame_times_s: list[float] | None = details.get("frame_times_s")
+            self.first_timestamp_s: float | None = details.get("first_timestamp_s")
+            self.scan_written: float | None = details.get("scan_written")
             self.fingerprint: str = details["fingerprint"]
             self.settings_digest: str = details["settings_digest"]
             self.wavelengths_nm: tuple[float | None, ...] = tuple(details["wavelengths_nm"])
@@ -86,14 +88,19 @@ class ResultFile:
         name = self.stored_metrics.get("checkpoint")
         return [MAY_INVENT if name and text.startswith(name) else "" for text in texts]
 
-    def _read(self, kind: str, where: tuple[Any, ...], view: str = "") -> np.ndarray:
+    def _dataset(self, kind: str, view: str = "") -> str:
+        """The name of those images in the file; with a view, of their projections."""
         if kind not in KINDS:
             raise ResultError(f'There is no image "{kind}". Ask for "ubp" (the direct one) or "clean".')
         name = f"projections/{kind}/{view}" if view else kind
+        if kind not in (self.kinds if view else self.volume_kinds):
+            cause = "only its projections were cleaned" if name in self.kinds else f"its method is {self.method}"
+            raise ResultError(f"{self.path} holds no /{name}: {cause}. Reprocess the scan to get one.")
+        return name
+
+    def _read(self, kind: str, where: tuple[Any, ...], view: str = "") -> np.ndarray:
+        name = self._dataset(kind, view)
         with self._open() as file:
-            if name not in file:
-                cause = "only its projections were cleaned" if name in self.kinds else f"its method is {self.method}"
-                raise ResultError(f"{self.path} holds no /{name}: {cause}. Reprocess the scan to get one.")
             try:
                 return file[name][where]
             except IndexError:

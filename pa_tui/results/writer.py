@@ -17,9 +17,10 @@ import numpy as np
 from pa_tui.files import partial_file, publish
 from pa_tui.flags import Flag
 from pa_tui.geometry.grid import VIEWS
-from pa_tui.geometry.layout import Layout
 from pa_tui.metrics import Metrics
 from pa_tui.metrics.contrast import CnrBoxes
+from pa_tui.results.appearance import shown_by_default
+from pa_tui.results.carrying import read_carried
 from pa_tui.results.folders import run_files, run_name, run_number
 from pa_tui.results.history import edit_notes
 from pa_tui.results.notes import Notes
@@ -143,10 +144,11 @@ class RunWriter:
             "frame_times_s": None if self._stacked or times is None else [float(each) for each in times],
             "first_timestamp_s": plan.acquisition.first_timestamp_s,
             "scan_written": plan.stamp.modified / 1e9,
-            "depth_direction": _depth_direction(plan.acquisition.layout),
+            "depth_direction": plan.acquisition.layout.depth_direction,
             **details,
         }
-        picture = projections_picture(self.first, self.grid, settings["method"], printable(self._source.name), flags)
+        shown = shown_by_default(self.first, self.grid, plan.acquisition.layout.depth_direction)
+        picture = projections_picture(shown, self.grid, settings["method"], printable(self._source.name), flags)
         self.wait()
         for name, values in {**dict(zip("xyz", self.grid.axes, strict=True)), **arrays}.items():
             file[name] = values
@@ -172,6 +174,8 @@ class RunWriter:
         folder = plan.folder
         with edit_notes(folder) as notes:
             self.settle_cnr_boxes(notes, regions)
+            if notes.named_regions is None:
+                notes.named_regions = read_carried(out).for_scan(details["scan_written"], self.grid) or None
         with edit_notes(folder) as notes, partial_file(out) as drawn:
             # The notes may still speak of a run that was deleted; its number is not given out again.
             names = [*(path.name for path in run_files(folder)), *notes.self_checks, notes.keeper or ""]
@@ -182,7 +186,7 @@ class RunWriter:
         return path
 
     def settle_cnr_boxes(self, notes: Notes, fresh: CnrBoxes) -> CnrBoxes:
-        """Make this run's data the current ones in those notes, and give the regions that they are measured in."""
+        """Make this run's data the current ones in those notes, and give the boxes that their CNR is measured in."""
         notes.source = str(self._source)
         notes.record_fingerprint(self._plan.stamp, self._plan.fingerprint)
         return notes.settle_cnr_boxes(placement_digest(self._plan.settings), self.grid.main_view, fresh)
@@ -217,16 +221,6 @@ class RunWriter:
             shape = (*self._leading, *shape)
             self._datasets[name] = self._file.create_dataset(name, shape, np.float32, fill_time="never")
         return self._datasets[name]
-
-
-def _depth_direction(layout: Layout) -> str | None:
-    """Where a linear probe looks, such as "+z". None for any other array."""
-    spread = np.linalg.svd(layout.positions - layout.positions.mean(0), compute_uv=False)
-    if len(spread) < 2 or spread[1] >= 0.01 * spread[0]:
-        return None
-    facing = layout.normals.mean(0)
-    axis = int(np.abs(facing).argmax())
-    return f"{'+' if facing[axis] > 0 else '-'}{'xyz'[axis]}"
 
 
 @contextmanager

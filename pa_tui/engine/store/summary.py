@@ -7,6 +7,7 @@ from dataclasses import fields
 from sqlite3 import Row
 from typing import Any
 
+from pa_tui.analysis.regions import Region
 from pa_tui.engine.model import AT_WORK, RunSummary, ScanSummary, State
 from pa_tui.engine.store.rows import DECODERS, RunRow, ScanRow
 
@@ -62,6 +63,7 @@ def scan_summary(row: Row) -> ScanSummary:
         revision=row["revision"],
         verdict=row["verdict"],
         fingerprint=notes.get("fingerprint"),
+        regions=tuple(Region(**each) for each in notes.get("named_regions") or ()),
     )
 
 
