@@ -24,6 +24,13 @@ def discs(size: int, cell: float, rng: np.random.Generator) -> Phantom:
     return Phantom(cell * np.c_[x[filled], y[filled], np.zeros(filled.sum())], image[filled], cell)
 
 
+def pair(size: int, cell: float, rng: np.random.Generator, flat: bool = False) -> Phantom:
+    """Two straight vessels along y, `size` / 5 cells either side of x = 0, `size` / 2 long and `size` / 16 wide."""
+    along, radius = np.arange(-size / 4, size / 4, 0.5), max(1.0, size / 32)
+    nodes = [(np.array([side * size / 5, y, 0]), radius, 1.0) for side in (-1, 1) for y in along]
+    return _fill_tubes(nodes, np.array([1, 1, 0 if flat else 1]), cell, rng)
+
+
 def vessels(size: int, cell: float, rng: np.random.Generator, flat: bool = False) -> Phantom:
     """Branching vessels, thinner and fainter at each fork, in a cube of `size` cells (a square, if flat)."""
     free = np.array([1, 1, 0 if flat else 1])

@@ -2,7 +2,8 @@
 
 import os
 import uuid
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from functools import cache
 from pathlib import Path
 from typing import Literal, Self
 
@@ -11,9 +12,9 @@ import numpy as np
 from pydantic import Field, model_validator
 
 from pa_tui.geometry import arrays
-from pa_tui.section import Section
 from pa_tui.simulate import phantoms
 from pa_tui.simulate.phantoms import Phantom
+from pa_tui.simulate.physiology import Physiology
 from pa_tui.simulate.waves import pressure
 
 SAMPLING_RATE = 40e6
@@ -21,8 +22,8 @@ NOISE_BAND = 5e6  # Hz
 MOST_VALUES = 1 << 30
 
 
-class Scene(Section):
-    phantom: Literal["vessels", "discs"] = "vessels"
+class Scene(Physiology):
+    phantom: Literal["vessels", "discs", "pair"] = "vessels"
     array: Literal["ring", "sphere", "bowl"] = "sphere"
     detectors: int = Field(128, ge=2, le=65_536)
     size: int = Field(64, ge=8, le=1024)  # voxels along each edge of the field of view
@@ -37,7 +38,9 @@ class Scene(Section):
     def _fits(self) -> Self:
         if self.half_width * np.sqrt(2 if self.array == "ring" else 3) >= self.radius:
             raise ValueError("the field of view reaches the detectors; give a larger radius or a smaller size")
-        if self.frames * self.detectors * self.samples > MOST_VALUES:
+        if self.challenge_s is not None and not self.wavelengths_nm:
+            raise ValueError("an oxygen challenge needs wavelengths; give some, such as 750,850")
+        if self.frames * max(1, len(self.wavelengths_nm)) * self.detectors * self.samples > MOST_VALUES:
             raise ValueError("the scan would pass 4 GiB; ask for fewer frames or detectors")
         return self
 
@@ -56,7 +59,7 @@ class Scene(Section):
 
     @property
     def samples(self) -> int:
-        farthest = self.radius + np.sqrt(3) * self.half_width + 1e-3
+        farthest = self.radius + np.sqrt(3) * self.half_width + (1 + self.breathing_mm) * 1e-3
         return int(np.ceil(farthest / self.speed_of_sound * SAMPLING_RATE / 128)) * 128
 
     @property
@@ -69,18 +72,33 @@ def make_phantom(scene: Scene) -> Phantom:
     rng, cell = np.random.default_rng(scene.seed), scene.spacing_mm * 1e-3
     if scene.phantom == "discs":
         return phantoms.discs(scene.size, cell, rng)
-    return phantoms.vessels(scene.size, cell, rng, flat=scene.array == "ring")
+    return getattr(phantoms, scene.phantom)(scene.size, cell, rng, flat=scene.array == "ring")
 
 
 def write_scan(path: Path, scene: Scene) -> None:
-    """Write the scene as an IPASC file. Every frame shows the same object, with noise of its own."""
-    positions = scene.positions
-    clean = pressure(make_phantom(scene), positions, SAMPLING_RATE, scene.samples, scene.speed_of_sound)
-    rng = np.random.default_rng([scene.seed, 1])
-    traces = np.empty((*clean.shape, 1, scene.frames), np.float32)
+    """Write the scene as an IPASC file. Every image has noise of its own, and `/simulation` holds the truth."""
+    positions, phantom, rng = scene.positions, make_phantom(scene), np.random.default_rng([scene.seed, 1])
+    shifts, absorption = scene.shifts_mm(scene.frames), scene.absorption(scene.frames).astype(np.float32)
+
+    @cache
+    def sounds(shift_mm: float) -> np.ndarray:
+        parts = scene.parts(phantom, shift_mm)
+        return np.array(
+            [pressure(part, positions, SAMPLING_RATE, scene.samples, scene.speed_of_sound) for part in parts]
+        )
+
+    traces = np.empty((scene.detectors, scene.samples, absorption.shape[2], scene.frames), np.float32)
+    deviation = scene.noise * np.tensordot(absorption[0], sounds(0), (0, 0)).std()
     for frame in range(scene.frames):
-        traces[:, :, 0, frame] = clean + scene.noise * clean.std() * _noise(clean.shape, rng) if scene.noise else clean
-    write_ipasc(path, traces, positions, scene.fov, SAMPLING_RATE, scene.speed_of_sound)
+        for wavelength, clean in enumerate(np.tensordot(absorption[frame], sounds(shifts[frame]), (0, 0))):
+            traces[:, :, wavelength, frame] = clean + deviation * _noise(clean.shape, rng) if scene.noise else clean
+    extras = {"simulation/shift_mm": shifts} if scene.breathing_mm else {}
+    if scene.frames > 1:
+        extras["meta_data/measurement_timestamps"] = scene.times_s(scene.frames)
+    if scene.wavelengths_nm:
+        extras["meta_data/acquisition_wavelengths"] = np.array(scene.wavelengths_nm) * 1e-9
+        extras["simulation/so2"] = scene.so2(scene.frames)
+    write_ipasc(path, traces, positions, scene.fov, SAMPLING_RATE, scene.speed_of_sound, extras)
 
 
 def _noise(shape: tuple[int, ...], rng: np.random.Generator) -> np.ndarray:
@@ -96,8 +114,12 @@ def write_ipasc(
     fov: Sequence[float],
     sampling_rate: float = SAMPLING_RATE,
     speed_of_sound: float = 1500.0,
+    extras: Mapping[str, np.ndarray] | None = None,
 ) -> None:
-    """Traces are (detectors, samples[, wavelengths[, frames]]). The file appears whole, by a rename."""
+    """Traces are (detectors, samples[, wavelengths[, frames]]), and `extras` further datasets by their paths.
+
+    The file appears whole, by a rename.
+    """
     series = traces.reshape(traces.shape + (1,) * (4 - traces.ndim))
     facing = np.reshape(fov, (3, 2)).mean(1) - positions
     facing /= np.linalg.norm(facing, axis=1, keepdims=True)
@@ -116,6 +138,7 @@ def write_ipasc(
             file["meta_data_device/general/unique_identifier"] = "pa-tui simulator"
             file["meta_data_device/general/field_of_view"] = np.asarray(fov, float)
             file["meta_data_device/general/num_detectors"] = len(positions)
+            file.update(extras or {})
             _write_detectors(file.create_group("meta_data_device/detectors"), positions, facing)
         partial.replace(path)
     finally:

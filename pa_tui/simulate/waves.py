@@ -27,6 +27,8 @@ def pressure(
     wave = (ahead * phantom.cell * np.exp(-(ahead**2) / 2) / (2 * np.pi) ** 1.5).astype(np.float32)
     bins = samples * OVERSAMPLING + 2 * half + 2
     traces = np.zeros((len(positions), samples), np.float32)
+    if not len(phantom.centres):
+        return traces
     squares = (phantom.centres**2).sum(1)
     rows = max(1, PAIRS_AT_ONCE // max(len(squares), bins))
     for first in range(0, len(positions), rows):
