@@ -5,8 +5,10 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from pa_tui.analysis.regions import Region
     from pa_tui.api import Image, Pictures, Scan, calibrate, clean, clean_pictures, load, process, reconstruct, score
     from pa_tui.errors import Cancelled, PaTuiError
+    from pa_tui.export.measurements import measure
     from pa_tui.results import Result
 
 # OpenMP's idle threads spin for about a millisecond by default. On a busy machine they spend their turn waiting for a
@@ -19,16 +21,25 @@ __all__ = [
     "Image",
     "PaTuiError",
     "Pictures",
+    "Region",
     "Result",
     "Scan",
     "calibrate",
     "clean",
     "clean_pictures",
     "load",
+    "measure",
     "process",
     "reconstruct",
     "score",
 ]
+_WITHOUT_TORCH = {
+    "Cancelled": "errors",
+    "PaTuiError": "errors",
+    "Region": "analysis.regions",
+    "Result": "results",
+    "measure": "export.measurements",
+}
 
 
 def __getattr__(name: str) -> Any:
@@ -37,8 +48,7 @@ def __getattr__(name: str) -> Any:
         return import_module("importlib.metadata").version("pa-tui")
     if name not in __all__:
         raise AttributeError(f"module 'pa_tui' has no attribute {name!r}")
-    home = {"Cancelled": "errors", "PaTuiError": "errors", "Result": "results"}.get(name, "api")
-    return getattr(import_module(f"pa_tui.{home}"), name)
+    return getattr(import_module(f"pa_tui.{_WITHOUT_TORCH.get(name, 'api')}"), name)
 
 
 def __dir__() -> list[str]:

@@ -12,6 +12,7 @@ from pa_tui.cli.doctor import doctor, unsupported_system
 from pa_tui.cli.engine import serve, status, stop, watch
 from pa_tui.cli.export import export
 from pa_tui.cli.inspect import init, inspect
+from pa_tui.cli.measure import measure
 from pa_tui.cli.pictures import clean_pictures
 from pa_tui.cli.process import process
 from pa_tui.cli.report import report
@@ -55,6 +56,7 @@ app.command()(inspect)
 app.command()(calibrate)
 app.command()(process)
 app.command()(clean_pictures)
+app.command()(measure)
 app.command()(export)
 app.command()(report)
 app.command()(simulate)

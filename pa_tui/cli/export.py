@@ -28,6 +28,7 @@ def export(
         typer.Option("--out", metavar="DIR", help="Where exports go. Default: exports/ beside the results."),
     ] = None,
     keepers: KeepersOption = False,
+    still: Annotated[bool, typer.Option("--still", help="The average of the frames that did not move.")] = False,
     as_json: JsonOption = False,
 ) -> None:
     """Write results as PNG, NIfTI, ImageJ TIFF and MAT, and a CSV table of the runs."""
@@ -48,7 +49,9 @@ def export(
     }
     if not folders:
         raise ResultError("None of those runs is a keeper. In the viewer, * stars one.")
-    done = [_attempt(partial(export_result, run, to, images), run, as_json) for run, to in folders.items() if images]
+    done = [
+        _attempt(partial(export_result, run, to, images, still), run, as_json) for run, to in folders.items() if images
+    ]
     if "csv" in chosen:
         table = next(iter(folders.values())) / "runs.csv"
         done.append(_attempt(lambda: [export_table(folders, table)], None, as_json))

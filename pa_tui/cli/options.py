@@ -5,8 +5,11 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from pa_tui.errors import SettingsError
+
 if TYPE_CHECKING:
     from pa_tui.config import Settings
+    from pa_tui.config.unmixing import UnmixingSettings
 
 ConfigOption = Annotated[
     Path | None,
@@ -19,6 +22,10 @@ OutOption = Annotated[Path | None, typer.Option("--out", metavar="DIR", help="Wh
 MethodOption = Annotated[
     str | None,
     typer.Option("--method", metavar="NAME", help="How artifacts are removed; config.toml lists the methods."),
+]
+SpectraOption = Annotated[
+    list[Path] | None,
+    typer.Option("--spectra", metavar="FILE.csv", help="Spectra to unmix beside Hb and HbO2. Repeatable."),
 ]
 JsonOption = Annotated[bool, typer.Option("--json", help="Print JSON on standard output.")]
 
@@ -41,3 +48,13 @@ def settings_from(
     from pa_tui.config import find_config, load_settings
 
     return load_settings(find_config(config), overrides_from(assignments, out, method), () if config else writes_to)
+
+
+def unmixing_from(config: Path | None, assignments: list[str] | None, spectra: list[Path] | None) -> "UnmixingSettings":
+    """For the commands that read finished results, to which no other settings apply."""
+    from pa_tui.config import override
+    from pa_tui.config.keys import known_key
+
+    if other := next((key for key in overrides_from(assignments) if not known_key(key).startswith("unmixing.")), None):
+        raise SettingsError(f"{other} does not change a finished result. Reprocess the scan with it.")
+    return override(settings_from(config, assignments), {"unmixing.spectra": spectra} if spectra else {}).unmixing

@@ -7,6 +7,7 @@ from typing import Annotated
 import typer
 
 from pa_tui.cli.export import KeepersOption
+from pa_tui.cli.options import ConfigOption, SetOption, SpectraOption, unmixing_from
 from pa_tui.terminal.text import printable
 
 
@@ -20,12 +21,15 @@ def report(
         typer.Option("--day", formats=["%Y-%m-%d"], metavar="YYYY-MM-DD", help="Only that day's."),
     ] = None,
     keepers: KeepersOption = False,
+    spectra: SpectraOption = None,
+    config: ConfigOption = None,
+    assignments: SetOption = None,
 ) -> None:
-    """Write one self-contained HTML page of the scans: pictures, verdicts, notes, flags and settings."""
+    """Write one self-contained HTML page of the scans: pictures, measurements, verdicts, notes, flags and settings."""
     from pa_tui.export import find_runs, write_report
 
     runs = find_runs(results)
     name = "report" + (f"-{day:%Y-%m-%d}" if day else "") + "-keepers" * keepers
     out = out or (results if results.is_dir() else results.parent) / "exports" / f"{name}.html"
-    write_report(runs, out, keepers, day.date() if day else None)
+    write_report(runs, out, keepers, day.date() if day else None, unmixing_from(config, assignments, spectra))
     typer.echo(printable(out.absolute()))

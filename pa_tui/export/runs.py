@@ -4,16 +4,21 @@ import json
 import os
 import shutil
 from collections.abc import Iterable
+from itertools import groupby
 from pathlib import Path
+from pkgutil import resolve_name
 
 from pa_tui.errors import ResultError, SettingsError
 from pa_tui.export.names import claim, description
-from pa_tui.export.pictures import write_pngs
-from pa_tui.export.volumes import write_mat, write_nifti, write_tiff
 from pa_tui.results import Result, read_notes, run_files, scan_folder
 from pa_tui.results.folders import run_number, safe_name
 
-WRITERS = {"png": write_pngs, "nifti": write_nifti, "tiff": write_tiff, "mat": write_mat}
+WRITERS = {  # by name, since their libraries take longer to load than a measurement takes
+    "png": "pa_tui.export.pictures:write_pngs",
+    "nifti": "pa_tui.export.volumes:write_nifti",
+    "tiff": "pa_tui.export.volumes:write_tiff",
+    "mat": "pa_tui.export.volumes:write_mat",
+}
 IMAGE_FORMATS = tuple(WRITERS)
 FORMATS = (*IMAGE_FORMATS, "csv")
 
@@ -34,23 +39,46 @@ def find_runs(path: Path) -> list[Path]:
     return runs
 
 
+def standing_run(runs: Iterable[Result]) -> Result:
+    """The run that stands for a scan: its keeper, else its latest. One of the current data goes first."""
+    return max(runs, key=lambda run: (not run.superseded, run.starred, run.created))
+
+
+def chosen_runs(paths: Iterable[Path]) -> list[Result]:
+    """Each file; and in each folder, every scan's standing run. A results folder's rejected scans are left out."""
+    chosen = {}
+    for path in paths:
+        for folder, runs in groupby(find_runs(path), lambda run: run.parent):
+            run = standing_run(map(Result, runs))
+            if not (run.rejected and folder.parent == path):
+                chosen[run.path.resolve()] = run
+    if not chosen:
+        raise ResultError("Every scan there was rejected. Name a scan's folder, or its result file.")
+    return list(chosen.values())
+
+
 def is_keeper(run: Path) -> bool:
     """Only starred runs are opened, so another's damage does not matter."""
     notes = read_notes(run.parent)
     return run.name in (notes.keeper, *(earlier.keeper for earlier in notes.earlier.values())) and Result(run).starred
 
 
-def export_result(result: Path, folder: Path, formats: Iterable[str] = IMAGE_FORMATS) -> list[Path]:
-    """Write the run into a new folder inside `folder`, and list the files. They appear all at once, or not at all."""
+def export_result(
+    result: Path, folder: Path, formats: Iterable[str] = IMAGE_FORMATS, still: bool = False
+) -> list[Path]:
+    """Write the run into a new folder inside `folder`, and list the files. They appear all at once, or not at all.
+
+    With `still`, the average of the frames that did not move takes the place of the frames.
+    """
     formats = list(dict.fromkeys(formats))
     if unknown := [name for name in formats if name not in WRITERS]:
         raise SettingsError(f"There is no image format {unknown[0]!r}. Choose from {', '.join(WRITERS)}.")
-    run = Result(result)
-    name = f"{_scan_label(run)}_{run.path.stem[:100]}"
+    run = Result(result).still_average() if still else Result(result)
+    name = f"{_scan_label(run)}_{run.path.stem[:100]}{'_still' * still}"
     partial = claim(folder / f".{name}", Path.mkdir, ".partial")
     try:
         for chosen in formats:
-            WRITERS[chosen](run, partial)
+            resolve_name(WRITERS[chosen])(run, partial)
         _write_record(run, partial / "run.json")
         files = sorted(path.relative_to(partial) for path in partial.rglob("*") if path.is_file())
         finished = partial.replace(claim(folder / name, Path.mkdir))
@@ -77,6 +105,9 @@ def _write_record(run: Result, path: Path) -> None:
         "result": str(run.path.absolute()),
         "images": {kind: description(run, kind) for kind in run.kinds},
         "frames": run.frames,
+        "averaged_frames": run.averaged or None,
+        "frame_times_s": run.frame_times_s,
+        "first_timestamp_s": run.first_timestamp_s,
         "wavelengths_nm": run.wavelengths_nm,
         "superseded": run.superseded,
         "flags": run.flags,

@@ -7,10 +7,10 @@ from pathlib import Path
 from typing import Any, cast
 
 from pa_tui.errors import ResultError
+from pa_tui.export.cells import cell
 from pa_tui.export.names import claim
 from pa_tui.export.runs import find_runs
 from pa_tui.results import Result, read_notes
-from pa_tui.terminal.text import printable
 
 SCORES = [(score, kind) for score in ("cnr", "psnr", "ssim") for kind in ("ubp", "clean")]
 COLUMNS = (
@@ -19,13 +19,12 @@ COLUMNS = (
     *("reference", "seconds", "keeper", "superseded", "rejected", "note", "flags", "source", "result", "error"),
     "verdict",
 )
-FORMULA_STARTS = "=+-@＝＋－＠"
 
 
 def export_table(results: Path | Iterable[Path], csv_path: Path) -> Path:
     """List a results folder, or these runs. The table goes to `csv_path` or, if that is taken, to a numbered name."""
     runs = find_runs(results) if isinstance(results, Path) else results
-    rows = [{column: _cell(value) for column, value in _row(run).items()} for run in runs]
+    rows = [{column: cell(value) for column, value in _row(run).items()} for run in runs]
     path = claim(csv_path.with_suffix(""), lambda path: path.touch(exist_ok=False), csv_path.suffix)
     try:
         # Excel needs the mark to read UTF-8.
@@ -61,14 +60,3 @@ def _row(path: Path) -> dict[str, Any]:
     except ResultError as error:
         return row | {"error": str(error)}
     return row | {"keeper": int(run.starred), "rejected": int(run.rejected), "note": run.note}
-
-
-def _cell(value: object) -> object:
-    """Numbers stay numbers. Text gets an apostrophe wherever a spreadsheet could start a formula.
-
-    That includes the text after a semicolon, which many locales split on whatever the quotes say.
-    """
-    if not isinstance(value, str):
-        return float(f"{value:.6g}") if isinstance(value, float) else value
-    pieces = printable(value).split(";")
-    return ";".join(f"'{piece}" if piece.lstrip(' "').startswith(tuple(FORMULA_STARTS)) else piece for piece in pieces)

@@ -39,8 +39,8 @@ def plot(
         return Text()
     import plotext  # takes 0.2 s, which a screen without a plot need not wait for
 
-    left, right = _span(np.concatenate([x for _, x, _ in drawn]))
-    bottom, top = _span(np.concatenate([y for _, _, y in drawn]))
+    left, right = span(np.concatenate([x for _, x, _ in drawn]))
+    bottom, top = span(np.concatenate([y for _, _, y in drawn]))
     key = _legend(curves, width, log, ascii_only)[: max(0, height - 3)] if legend else []
     rows = height - len(key)
 
@@ -53,19 +53,19 @@ def plot(
     figure.axes(True, axis="y", side="left")
     figure.axes(rows > 9, axis="x", side="lower")
     for index, x, y in drawn:
-        x, y = _thin(x, y, width)
+        x, y = thin(x, y, width)
         symbol = ASCII_MARKERS[index % len(ASCII_MARKERS)] if ascii_only else "braille"
         marker = plotext.marker(symbol, plotext.pixel(foreground=COLOURS[index % len(COLOURS)]))
         across, up = (x - left) / (right - left), (y - bottom) / (top - bottom)
         figure.draw(figure.signal(across.tolist(), up.tolist(), marker=marker).lines())
 
     if x_ticks is None:
-        x_ticks = {x: number(x) for x in _round_ticks(left, right, width // 14)}
+        x_ticks = {x: number(x) for x in round_ticks(left, right, width // 14)}
     x_ticks = {x: printable(label) for x, label in x_ticks.items() if left <= x <= right}
     levels = np.linspace(0, 1, 3 if rows > 6 else 2)
     values = bottom + levels * (top - bottom)
     figure.ruler("x").lim(0, 1).ticks([(x - left) / (right - left) for x in x_ticks], list(x_ticks.values()))
-    figure.ruler("y").lim(0, 1).ticks(levels.tolist(), _distinct(10**values if log else values))
+    figure.ruler("y").lim(0, 1).ticks(levels.tolist(), tick_labels(10**values if log else values))
     canvas = figure.build().string().rstrip("\n")
     body = Text.from_ansi(canvas.translate(ASCII_FRAME) if ascii_only else canvas)
     return Text("\n", no_wrap=True, overflow="crop").join([body, *key])
@@ -80,7 +80,7 @@ def number(value: float) -> str:
     return f"{value:.3g}"
 
 
-def _distinct(values: np.ndarray) -> list[str]:
+def tick_labels(values: np.ndarray) -> list[str]:
     """Tick labels, with as many figures as it takes to tell them apart."""
     tries = ([number(y) if digits == 3 else f"{y:.{digits}g}" for y in values] for digits in range(3, 13))
     return next((labels for labels in tries if len(set(labels)) == len(labels)), [number(y) for y in values])
@@ -96,7 +96,7 @@ def _drawable(values: Series, log: bool) -> tuple[np.ndarray, np.ndarray]:
     return x[keep], np.log10(y[keep]) if log else y[keep]
 
 
-def _span(values: np.ndarray) -> tuple[float, float]:
+def span(values: np.ndarray) -> tuple[float, float]:
     low, high = float(values.min()), float(values.max())
     if high - low > max(abs(high) * 1e-9, 1 / LARGEST):
         return low, high
@@ -104,7 +104,7 @@ def _span(values: np.ndarray) -> tuple[float, float]:
     return low - margin, high + margin
 
 
-def _thin(x: np.ndarray, y: np.ndarray, columns: int) -> tuple[np.ndarray, np.ndarray]:
+def thin(x: np.ndarray, y: np.ndarray, columns: int) -> tuple[np.ndarray, np.ndarray]:
     """Each column's extremes, so that spikes survive."""
     if len(x) <= 2 * columns:
         return x, y
@@ -116,7 +116,7 @@ def _thin(x: np.ndarray, y: np.ndarray, columns: int) -> tuple[np.ndarray, np.nd
     return x[kept], y[kept]
 
 
-def _round_ticks(low: float, high: float, count: int) -> Sequence[float]:
+def round_ticks(low: float, high: float, count: int) -> Sequence[float]:
     rough = (high - low) / max(count, 2)
     unit = 10 ** np.floor(np.log10(rough))
     step = unit * next(factor for factor in (1, 2, 5, 10, 20) if factor * unit >= rough)

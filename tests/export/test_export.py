@@ -20,7 +20,8 @@ from typer.testing import CliRunner
 from pa_tui.cli import app
 from pa_tui.config import load_settings
 from pa_tui.errors import ResultError, SettingsError
-from pa_tui.export import export_result, export_table, runs, table, volumes
+from pa_tui.export import export_result, export_table, volumes
+from pa_tui.export.cells import cell
 from pa_tui.geometry import arrays
 from pa_tui.pipeline.run import process
 from pa_tui.results import Result, edit_notes
@@ -148,7 +149,7 @@ def test_a_failed_export_leaves_nothing(result, tmp_path, monkeypatch):
     def full_disk(result, folder):
         raise OSError(errno.ENOSPC, "No space left on device")
 
-    monkeypatch.setitem(runs.WRITERS, "mat", full_disk)
+    monkeypatch.setattr("pa_tui.export.volumes.write_mat", full_disk)
     outcome = CliRunner().invoke(app, ["export", str(result.path), "--format", "nii,MAT", "--out", str(tmp_path)])
     assert outcome.exit_code == 1 and "No space left" in outcome.stderr
     assert not list(tmp_path.iterdir())
@@ -170,7 +171,7 @@ def test_the_table_has_scores_and_notes_and_outlives_a_damaged_run(result, resul
 @given(st.text(" =+-@＝;,\"'\t\r\na1\udc80"))
 def test_no_text_becomes_a_formula_whichever_separator_the_spreadsheet_takes(text):
     lines = []
-    csv.writer(type("File", (), {"write": lines.append})).writerow(["first", table._cell(text), "last"])
+    csv.writer(type("File", (), {"write": lines.append})).writerow(["first", cell(text), "last"])
     lines[0].encode()
     for separator in ",;\t":
         (cells,) = csv.reader(lines[0].splitlines(), delimiter=separator)
