@@ -18,10 +18,10 @@ class Key:
 
 
 class Action:
-    def __init__(self, title: str, command: Command, *keys: Key, hint: str = "") -> None:
+    def __init__(self, title: str, command: Command, *keys: Key, hint: str = "", label: str = "") -> None:
         self.title, self.command, self.keys = title, command, keys
         self.hint = hint  # its word in the footer, if it has one
-        self.label = " ".join(key.label for key in keys)
+        self.label = label or " ".join(key.label for key in keys)
 
     @property
     def description(self) -> str:

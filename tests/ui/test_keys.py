@@ -14,9 +14,10 @@ from pa_tui.ui.screens.cnr_boxes import CnrBoxEditor
 from pa_tui.ui.screens.compare import Compare
 from pa_tui.ui.screens.focus import Focus
 from pa_tui.ui.screens.main import MainScreen
+from pa_tui.ui.screens.measure import Measure
 
 
-@pytest.mark.parametrize("screen", [MainScreen, Compare, Focus, CnrBoxEditor])
+@pytest.mark.parametrize("screen", [MainScreen, Compare, Focus, CnrBoxEditor, Measure])
 def test_no_key_does_two_things(screen):
     names = [name for action in screen.ACTIONS for key in action.keys for name in key.names]
     assert len(names) == len(set(names))
@@ -92,6 +93,8 @@ async def test_image_keys(lab):
         assert "Direct" in user.text and "Cleaned" not in user.text
         await user.pilot.resize_terminal(200, 60)
         await user.until(lambda: all(user.text.count(f"MAP {view}") == 2 for view in ("xy", "xz", "yz")))
+        await user.press("U", "escape", "%")
+        await user.sees("signal.wavelengths_nm")
         assert user.unpressed(MainScreen, GROUPS["Images"]) == []
 
 
@@ -194,6 +197,8 @@ async def test_run_keys(lab):
         await user.fill(sizes="20, 40")
         await user.press("enter")
         await user.finished(6)
+        await user.press("escape", "I")
+        await user.sees("cursor")
         assert user.unpressed(MainScreen, GROUPS["Runs"]) == []
 
 

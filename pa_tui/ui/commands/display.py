@@ -1,10 +1,15 @@
 """Commands that change how the images are displayed."""
 
+import shlex
 from contextlib import suppress
 from dataclasses import replace
 
+from pa_tui.analysis.spectra import SO2
+from pa_tui.analysis.unmixing import CAUTION
+from pa_tui.errors import AnalysisError
 from pa_tui.geometry.grid import VIEWS, Grid
 from pa_tui.results.appearance import DepthView
+from pa_tui.results.measured import unmixing_settings
 from pa_tui.ui.base_screen import BaseScreen
 from pa_tui.ui.dialogs.base import Field, Form
 from pa_tui.ui.keymap import Action, Key
@@ -15,6 +20,7 @@ from pa_tui.ui.state.images import RunImages
 from pa_tui.ui.state.view_model import UnavailableError
 
 MOST_ZOOM = 32
+APERTURE_ADVICE = "The receive aperture takes a new run: press R, and\nput signal.f_number=1.5 under Other settings."
 ENVELOPE = {"automatic": None, "on": True, "off": False}
 
 
@@ -42,18 +48,62 @@ def step_slice(screen: BaseScreen, step: int) -> None:
 
 def step_frame(screen: BaseScreen, step: int) -> None:
     images, _, address = _shown(screen)
+    if images.result and images.result.averaged:
+        raise UnavailableError("This is the mean of the still frames. 0 brings the frames back.")
     if images.frames == 1:
         raise UnavailableError("This scan has one frame." if images.result else "Frames come with the result.")
     screen.model.options.frame = (address.frame + step) % images.frames
 
 
 def step_wavelength(screen: BaseScreen, step: int) -> None:
-    images, _, address = _shown(screen)
-    if len(images.wavelengths_nm) == 1:
+    """After the wavelengths come the absorbers that they unmix into."""
+    (images, _, address), options = _shown(screen), screen.model.options
+    count = len(images.wavelengths_nm)
+    if count == 1:
         raise UnavailableError(
             "This scan has one wavelength." if images.result else "Wavelengths come with the result."
         )
-    screen.model.options.wavelength = (address.wavelength + step) % len(images.wavelengths_nm)
+    absorbers = images.layers("ubp").unmixed_names
+    place = count + absorbers.index(address.absorber) if address.absorber else address.wavelength
+    place = (place + step) % (count + len(absorbers))
+    options.wavelength, options.absorber = (place, None) if place < count else (0, absorbers[place - count])
+
+
+def toggle_so2(screen: BaseScreen) -> None:
+    images, _, address = _shown(screen)
+    if images.result is None and not images.error:
+        raise UnavailableError("sO2 comes with the result.")
+    if address.absorber != SO2 and (refusal := images.layers("ubp").refusal):
+        raise AnalysisError(f"This scan cannot be unmixed: {refusal}")
+    screen.model.options.absorber = None if address.absorber == SO2 else SO2
+
+
+def choose_unmixing(screen: BaseScreen) -> None:
+    model, current = screen.model, screen.model.unmixing
+    wavelengths = ", ".join(f"{nm:g}" for nm in current.wavelengths_nm or ())
+    fields = {
+        "spectra": Field(
+            "More spectra",
+            shlex.join(map(str, current.spectra)),
+            advice="CSV files, such as a dye's: a column of wavelengths in nm, and one for each absorber.",
+        ),
+        "wavelengths": Field("Wavelengths", wavelengths, placeholder="all", advice="In nm, such as 750, 850."),
+        "threshold": Field("Mask below %", f"{current.threshold * 100:g}", advice="Of total haemoglobin's peak."),
+    }
+
+    def submit(values: dict[str, str]) -> None:
+        try:
+            paths, nm = shlex.split(values["spectra"]), values["wavelengths"].replace(",", " ").split()
+        except ValueError:
+            raise UnavailableError("A quote is not closed in the list of spectra.") from None
+        chosen = unmixing_settings(paths, nm or None, _number(values["threshold"], "mask", 100) / 100)
+        if model.shown and (result := model.shown.result):
+            model.reads.read(result.path, result.layers, "ubp", chosen).as_asked()
+        model.options.unmixing = chosen
+        model.forget_images()
+
+    preface = f"Hb and HbO2 are always unmixed; {CAUTION}.\nTo keep these settings, put them in config.toml."
+    screen.open(Form("Unmixing", fields, submit, "unmix", preface))
 
 
 def zoom(screen: BaseScreen, step: int) -> str:
@@ -93,7 +143,11 @@ def next_colour_map(screen: BaseScreen) -> str:
 
 def toggle_lock(screen: BaseScreen) -> str:
     options = screen.model.options
-    options.locked_scale = None if options.locked_scale else _shown(screen)[0].scale("ubp")
+    if options.locked_scale:
+        options.locked_scale = None
+    else:
+        images, _, address = _shown(screen)
+        options.locked_scale, options.locked_absorber = images.scale("ubp", address.absorber), address.absorber
     return "All scans now share this colour scale." if options.locked_scale else "Each scan has its own colour scale."
 
 
@@ -116,7 +170,7 @@ def depth_settings(screen: BaseScreen) -> None:
         range_db, gain = _number(values["range"], "range", 120), _number(values["gain"], "gain", 30)
         options.range_db, options.depth_view = range_db, DepthView(ENVELOPE[values["envelope"]], gain)
 
-    screen.open(Form("Display for linear probes", fields, submit, "show"))
+    screen.open(Form("Display for linear probes", fields, submit, "show", APERTURE_ADVICE))
 
 
 def _number(text: str, name: str, most: float) -> float:
@@ -129,7 +183,7 @@ def _number(text: str, name: str, most: float) -> float:
 def reset(screen: BaseScreen) -> None:
     options = screen.model.options
     options.window, options.contrast, options.gamma = Window(), 1, 1
-    options.slicing, options.layer = False, Layer.CLEAN
+    options.slicing, options.layer, options.absorber, options.still = False, Layer.CLEAN, None, False
     options.signed, options.locked_scale, options.range_db, options.depth_view = False, None, 0, DepthView()
 
 
@@ -187,7 +241,9 @@ ACTIONS = (
     Action("Projection or single slices", toggle_slices, Key("a")),
     Action("Slice", step_slice, Key("comma", "previous", -1), Key(".", "next", 1), hint="slice"),
     Action("Frame", step_frame, Key("<", "previous", -1), Key(">", "next", 1)),
-    Action("Wavelength", step_wavelength, Key("w", "next", 1), Key("W", "previous", -1)),
+    Action("Wavelength, then absorber", step_wavelength, Key("w", "next", 1), Key("W", "previous", -1)),
+    Action("Oxygenation (sO2) over the anatomy", toggle_so2, Key("%"), hint="sO2"),
+    Action("Unmixing: spectra, wavelengths and mask", choose_unmixing, Key("U")),
     Action("Play the frames as a film", toggle_film, Key("F")),
     Action("Lock the colour scale across scans", toggle_lock, Key("Z")),
     Action("Show negative values too", toggle, Key("N", "", "signed")),

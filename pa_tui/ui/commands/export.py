@@ -10,6 +10,8 @@ from tempfile import TemporaryFile
 
 from PIL.PngImagePlugin import PngInfo
 
+from pa_tui.analysis.regions import Region
+from pa_tui.errors import PaTuiError
 from pa_tui.results.folders import safe_name
 from pa_tui.results.picture import INVENTION_WARNING, may_invent
 from pa_tui.shares import Share
@@ -21,17 +23,18 @@ from pa_tui.ui.panels import status
 from pa_tui.ui.panels.image_panel import ImagePanel, describe_frame
 from pa_tui.ui.render.cells import Drawing
 from pa_tui.ui.render.figure import DPI, figure
+from pa_tui.ui.state.readings import Source
 from pa_tui.ui.state.view_model import UnavailableError, ViewModel
 
 FORMATS = {"all": "png,nifti,tiff,mat", "PNG": "png", "NIfTI": "nifti", "TIFF": "tiff", "MAT": "mat"}
 THIS, MARKED, TABLE = "this run", "marked scans", "CSV of all runs"
-FIGURE_PATIENCE_S = 20
+FIGURE_PATIENCE_S, TABLES_PATIENCE_S = 20, 120
 KEEPERS = "Each gives its keeper, else its latest run; never a superseded one."
 
 
 def export(screen: BaseScreen) -> None:
     model = screen.model
-    results = _results(model)
+    results = model.results
     scan, run = model.scans.selected, model.run
     result = run.result if run else None
     headings = {MARKED: f"Export {labels.scan_names(model.scans.marked_names)}"} if model.scans.marked else {}
@@ -88,10 +91,10 @@ def save_figure(screen: BaseScreen) -> str:
         heading += f"  {describe_frame(shown, address)}"
     warnings = [f"The cleaned image {INVENTION_WARNING}"] * may_invent(run.flags) + status.warnings(scan, run)
     warnings = [*map(printable, warnings)]
-    wanted = _results(model) / "exports" / f"{safe_name(scan.name)}_figure"
+    wanted = model.results / "exports" / f"{safe_name(scan.name)}_figure"
 
     def write() -> Path:
-        from pa_tui.export.names import claim  # here, because the package loads every format's library
+        from pa_tui.export.names import claim
 
         page, about = figure(heading, panels, warnings), PngInfo()
         about.add_itxt("Description", "\n".join([heading, *(title for title, *_ in panels), *warnings]))
@@ -111,8 +114,22 @@ def save_figure(screen: BaseScreen) -> str:
     return "Saving the figure…"
 
 
-def _results(model: ViewModel) -> Path:
-    return Path(model.status.results or model.client.paths.results)
+async def save_measurements(screen: BaseScreen, source: Source, kept: dict[Path, list[Region]], frame: int) -> None:
+    """The means of those results' regions, and this one's motion and its profiles in that frame."""
+    wanted = screen.model.results / "exports" / safe_name(screen.model.require_scan().name)
+
+    def write() -> list[Path]:
+        from pa_tui.export.measurements import Question, save_tables
+
+        question = Question(kept=kept, kind=source.kind, still=source.still, unmixing=source.unmixing)
+        return save_tables(source.path, question, frame, wanted)
+
+    try:
+        paths = await asyncio.to_thread(Share(TABLES_PATIENCE_S).call, write)
+    except (PaTuiError, OSError) as error:
+        screen.show_error(str(error), "No tables")
+    else:
+        screen.notify("\n".join(map(printable, paths)), title="Saved the measurements", markup=False, timeout=10)
 
 
 def copy_path(screen: BaseScreen) -> None:
@@ -126,9 +143,8 @@ def _keepers(model: ViewModel) -> tuple[list[Path], list[str]]:
     """The result file to export for each marked scan, and the names of the scans that have none."""
     paths, left_out = [], []
     for scan_id in sorted(model.scans.marked):
-        runs = sorted(model.client.runs(scan_id), key=lambda run: (run.starred, run.created))
-        if current := [run.result for run in runs if run.result and not run.superseded]:
-            paths.append(current[-1])
+        if (run := model.standing_run(scan_id)) and run.result:
+            paths.append(run.result)
         else:
             left_out.append(model.scans.by_id[scan_id].name)
     if not paths:
@@ -149,7 +165,9 @@ async def _run(*arguments: object) -> tuple[int, str, str]:
 
 
 async def _report(screen: BaseScreen, *options: str) -> None:
-    failed, path, errors = await _run("report", *options, "--", _results(screen.model))
+    unmixing = screen.model.unmixing.model_dump(mode="json").items()
+    chosen = [f"--set=unmixing.{key}={'' if value is None else json.dumps(value)}" for key, value in unmixing]
+    failed, path, errors = await _run("report", *options, *chosen, "--", screen.model.results)
     if failed:
         screen.show_error(errors[-600:], "No report")
     else:

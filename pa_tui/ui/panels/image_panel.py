@@ -9,6 +9,7 @@ from PIL import Image
 from rich.text import Text
 from textual.geometry import Region
 
+from pa_tui.analysis.unmixing import CAUTION
 from pa_tui.engine.model import RunSummary, ScanSummary, State
 from pa_tui.errors import ResultError
 from pa_tui.geometry.grid import VIEWS
@@ -19,6 +20,7 @@ from pa_tui.terminal.text import printable
 from pa_tui.ui import labels
 from pa_tui.ui.panels.base import Line, Panel
 from pa_tui.ui.panels.status import checkpoint_flags
+from pa_tui.ui.render import cells, pixels
 from pa_tui.ui.render.cells import Drawing, bar_line, draw
 from pa_tui.ui.render.palette import ColourDepth
 from pa_tui.ui.render.pixels import paint
@@ -74,6 +76,16 @@ class ImagePanel(Panel):
             self._graphics = graphics
             self.redraw()
 
+    def point_at(self, x: int, y: int) -> tuple[float, float] | None:
+        """The picture's point under that cell of the screen. It may lie outside the picture."""
+        content, area = self.image.content, self.picture_region
+        if not isinstance(content, Drawing) or not area.area:
+            return None
+        if self.pixels is None:
+            return cells.point_at(content, *area.size, x - area.x, y - area.y)
+        across, down = (x - area.x + 0.5) / area.width, (y - area.y + 0.5) / area.height
+        return pixels.point_at(content, *self.pixels.size, across * self.pixels.width, down * self.pixels.height)
+
     def _lines(self, width: int, height: int) -> Sequence[Line]:
         content, graphics, lines_high = self.image.content, self._graphics, height - self.has_bars
         self.pixels = None
@@ -112,9 +124,12 @@ def second(model: ViewModel, offset: int = 0) -> PanelImage:
         return _placeholder(model, "Cleaned") if model.shown and model.shown.grid else PanelImage("Cleaned", "")
     if layer is Layer.REMOVED:
         title = f"Removed by {method_name(run)} · {describe_position(images, address)}"
+        address = replace(address, absorber=None)
         return run_image(title, images, "removed", address, model.options, "direct − cleaned, on its own scale")
     title = f"Cleaned {method_name(run)} · {describe_position(images, address)}"
-    shown = run_image(title, images, "clean", address, model.options, caution(run))
+    shown = run_image(
+        title, images, "clean", address, model.options, Text(CAUTION, MUTED) if address.absorber else caution(run)
+    )
     return shown if shown.content else _placeholder(model, title)
 
 
@@ -129,19 +144,22 @@ def run_image(
 ) -> PanelImage:
     """One of a run's images. Direct and cleaned images share the direct image's colour scale."""
     try:
+        if address.absorber and (refusal := images.layers(kind).refusal):
+            return PanelImage(title, labels.paragraphs(f"No {address.absorber} here: {refusal}"))
         picture = images.picture(kind, address)
-        scale = images.scale("removed" if kind == "removed" else "ubp")
+        scale = images.scale("removed" if kind == "removed" else "ubp", address.absorber)
         depth_view = images.depth_view()
     except ResultError as error:
         return unread(title, error)
     if picture is None:
         return PanelImage(title, "", subtitle)
-    locked = kind != "removed" and options.locked_scale
+    locked = kind != "removed" and options.locked_absorber == address.absorber and options.locked_scale
     black, white = locked or scale
     content = drawing(picture, white, options, kind == "removed" or options.signed, black)
     changes = {
-        "envelope": depth_view.envelope,
-        f"{depth_view.gain_db_per_cm:+g} dB/cm": depth_view.gain_db_per_cm,
+        printable(address.absorber or ""): address.absorber,
+        "envelope": depth_view.envelope and not address.absorber,
+        f"{depth_view.gain_db_per_cm:+g} dB/cm": depth_view.gain_db_per_cm and not address.absorber,
         "scale locked": locked,
     }
     return PanelImage(" · ".join([title, *filter(changes.get, changes)]), content, subtitle)
@@ -162,9 +180,12 @@ def caution(run: RunSummary) -> Text:
 
 
 def drawing(picture: Picture, white: float, options: DisplayOptions, signed: bool = False, black: float = 0) -> Drawing:
+    so2 = picture.saturation is not None
+    signed = signed and not so2
     black = 0 if signed or options.range_db else black
     white = black + (white - black) / options.contrast
-    content = Drawing(picture, white, options.palette(signed), options.gamma, options.window, black=black)
+    content = Drawing(picture, white, options.palette(signed, so2), options.gamma, options.window, black=black)
+    content = replace(content, ends=("sO2 0", "100%")) if so2 else content
     return replace(content, signed=signed, range_db=0 if signed else options.range_db, rulers=options.rulers)
 
 
@@ -192,8 +213,12 @@ def describe_frame(images: RunImages, address: ImageAddress) -> str:
     wavelength, total = images.wavelengths_nm[address.wavelength], len(images.wavelengths_nm)
     parts = [f"frame {address.frame + 1}/{images.frames}"] if images.frames > 1 else []
     if parts and images.result and (times := images.result.frame_times_s):
-        parts.append(f"{times[address.frame] - times[0]:.4g} s")
-    if total > 1:
+        parts.append(f"{times[address.frame]:.4g} s")
+    if images.result and images.result.averaged:
+        parts.append(f"mean of {images.result.averaged} still frames")
+    if address.absorber:
+        parts.append(CAUTION)
+    elif total > 1:
         parts.append(f"{f'{wavelength:.0f} nm' if wavelength else 'wavelength'} ({address.wavelength + 1}/{total})")
     elif wavelength:
         parts.append(f"{wavelength:.0f} nm")

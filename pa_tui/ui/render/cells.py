@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from itertools import pairwise
 
 import numpy as np
+from rich.cells import cell_len
 from rich.segment import Segment
 from rich.style import Style
 from textual.strip import Strip
@@ -15,14 +16,17 @@ from pa_tui.ui.render.raster import Extent, Picture, Raster, Window, rasterise
 from pa_tui.ui.theme import BAD, MUTED, TEXT
 
 Marks = dict[tuple[int, int], Segment]  # by column and line
+Chars = dict[tuple[int, int], str]
+DOTS, MOST_DOTS = "·•", 4000
 
 
 @dataclass(frozen=True)
 class Outline:
-    extent: Extent
+    extent: Extent  # a line runs from (left, bottom) to (right, top), and a cursor is at the first of those
     label: str
     colour: str
     heavy: bool = False
+    shape: str = "box"  # or "ellipse", "line" or "cursor"
 
 
 @dataclass(frozen=True)
@@ -55,6 +59,8 @@ class Drawing:
     def ramp(self, steps: int) -> np.ndarray:
         """The colour bar's brightness: even steps in value, or in decibels."""
         even = np.linspace(-1 if self.signed else 0, 1, steps)
+        if self.picture.saturation is not None:
+            return even
         return (1 + np.sign(even) * np.abs(even) ** self.gamma) / 2 if self.signed else even**self.gamma
 
     @property
@@ -76,7 +82,7 @@ def draw(drawing: Drawing, width: int, height: int, bars: bool = True) -> list[S
         return []
     palette = drawing.palette
     raster = rasterise(drawing.picture, width, height, drawing.window, palette.across)
-    codes = palette.codes(drawing.brightness(raster.pixels))
+    codes = palette.codes(drawing.brightness(raster.pixels), raster.saturation)
     for (column, line), mark in _marks(drawing, raster).items():
         if 0 <= line < len(codes) and 0 <= column < codes.shape[1]:
             codes[line, column] = palette.code_of(mark)
@@ -84,6 +90,13 @@ def draw(drawing: Drawing, width: int, height: int, bars: bool = True) -> list[S
     spare, margin = np.array([height, width]) - codes.shape, palette.code_of(Segment(" ", Style.parse("on color(16)")))
     strips = _strips(np.pad(codes, np.column_stack([spare // 2, spare - spare // 2]), constant_values=margin), palette)
     return [*strips, bar_line(drawing, raster.pixel_width * raster.across, width)] if bars else strips
+
+
+def point_at(drawing: Drawing, width: int, height: int, column: int, line: int) -> tuple[float, float]:
+    """The point that `draw` puts in the middle of that cell, for a picture of at most that size."""
+    raster = rasterise(drawing.picture, width, height, drawing.window, drawing.palette.across)
+    left, top = (width - raster.pixels.shape[1] // raster.across) // 2, (height - len(raster.pixels) // 2) // 2
+    return raster.point_at((column - left + 0.5) * raster.across, (line - top + 0.5) * 2)
 
 
 def ruler_ticks(raster: Raster) -> tuple[dict[int, str], dict[int, str]]:
@@ -117,27 +130,61 @@ def _marks(drawing: Drawing, raster: Raster) -> Marks:
         texts |= {(column // raster.across, last): f"│{label}" for column, label in across.items()}
         marks |= {(x + at, y): Segment(char, style) for (x, y), text in texts.items() for at, char in enumerate(text)}
     for outline in drawing.outlines:
-        marks |= _frame(outline, raster)
+        style = Style.parse(f"bold {outline.colour} on color(16)")
+        chars = _frame(outline, raster) if outline.shape in ("box", "ellipse") else _stroke(outline, raster)
+        marks |= {cell: Segment(char, style) for cell, char in chars.items()}
     return marks
 
 
-def _frame(outline: Outline, raster: Raster) -> Marks:
-    inset = raster.pixel_width / 100
-    left, top = raster.cell_at(outline.extent[0] + inset, outline.extent[3] - inset)
-    right, bottom = raster.cell_at(outline.extent[1] - inset, outline.extent[2] + inset)
-    top, bottom = sorted((top, bottom))
-    right, bottom = max(right, left + 1), max(bottom, top + 1)
+def _frame(outline: Outline, raster: Raster) -> Chars:
+    """It lies around the region, so that even a thin vessel stays in sight."""
+    x0, x1, y0, y1 = outline.extent
+    (left, right), (top, bottom) = (
+        _around(raster.pixel_at(x0, y0)[axis], raster.pixel_at(x1, y1)[axis], per_cell)
+        for axis, per_cell in enumerate((raster.across, 2))
+    )
+    lines, columns = len(raster.pixels) // 2, raster.pixels.shape[1] // raster.across
+    # A side that lies on the picture's edge is drawn just inside it.
+    left, top, right, bottom = (
+        left + (left == -1),
+        top + (top == -1),
+        right - (right == columns),
+        bottom - (bottom == lines),
+    )
+    if outline.shape == "ellipse":
+        angles = np.linspace(0, 2 * np.pi, min(4 * (right - left + bottom - top), MOST_DOTS))
+        columns = np.rint((left + right + (right - left) * np.cos(angles)) / 2).astype(int).tolist()
+        lines = np.rint((top + bottom + (bottom - top) * np.sin(angles)) / 2).astype(int).tolist()
+        return dict.fromkeys(zip(columns, lines, strict=True), DOTS[outline.heavy]) | _label(outline, left, top - 1)
     across, down, *corners = list("━┃┏┓┗┛" if outline.heavy else "─│┌┐└┘")
     inner = right - left - 1
-    label = outline.label if len(outline.label) <= inner else outline.label[: min(inner, 1)]
     chars = {(column, line): down for column in (left, right) for line in range(top, bottom)}
-    for line, text in (
-        (top, corners[0] + label.ljust(inner, across) + corners[1]),
-        (bottom, corners[2] + across * inner + corners[3]),
-    ):
-        chars |= {(left + offset, line): char for offset, char in enumerate(text)}
-    style = Style.parse(f"bold {outline.colour} on color(16)")
-    return {cell: Segment(char, style) for cell, char in chars.items()}
+    for line, first, last in ((top, corners[0], corners[1]), (bottom, corners[2], corners[3])):
+        chars |= {(left + offset, line): char for offset, char in enumerate(first + across * inner + last)}
+    return chars | (_label(outline, left + 1, top) if len(outline.label) <= inner else _label(outline, left, top - 1))
+
+
+def _around(one: int, other: int, per_cell: int) -> tuple[int, int]:
+    """The cells on either side of the pixels from one to the other."""
+    first, last = (min(one, other) - 1) // per_cell, (max(one, other) + 1) // per_cell
+    middle = (one + other) // 2 // per_cell
+    return min(first, middle - 1), max(last, middle + 1)
+
+
+def _stroke(outline: Outline, raster: Raster) -> Chars:
+    left, right, bottom, top = outline.extent
+    start, end = raster.cell_at(left, bottom), raster.cell_at(right, top)
+    if outline.shape == "cursor":
+        column, line = start
+        return {start: "┼", (column - 1, line): "─", (column + 1, line): "─"} if outline.heavy else {start: "+"}
+    cells = np.rint(np.linspace(start, end, min(np.abs(np.subtract(end, start)).max() + 1, MOST_DOTS))).astype(int)
+    chars = dict.fromkeys(map(tuple, cells.tolist()), DOTS[outline.heavy])
+    return _label(outline, start[0], start[1] - 1) | chars
+
+
+def _label(outline: Outline, column: int, line: int) -> Chars:
+    """A character that is not one cell wide would shift the rest of the line."""
+    return {(column + at, line): char if cell_len(char) == 1 else "?" for at, char in enumerate(outline.label)}
 
 
 def bar_line(drawing: Drawing, cell_width: float, width: int, with_ramp: bool = True) -> Strip:

@@ -8,6 +8,8 @@ from rich.color import Color
 from rich.segment import Segment
 from rich.style import Style
 
+from pa_tui.analysis.colours import over_anatomy
+
 
 class ColourDepth(StrEnum):
     TRUECOLOR = "truecolor"
@@ -32,6 +34,8 @@ RAMPS = {
 COLOUR_MAPS = ("hot", "grey", "ice")
 QUADRANTS = " ▘▝▀▖▌▞▛▗▚▐▜▄▙▟█"  # by bits: 1 top left, 2 top right, 4 bottom left, 8 bottom right
 BLEND_LEVELS = 49  # finer steps cannot be seen in a cell, and cost bandwidth
+SO2_MAP, SO2_GREYS, SO2_SHADES, SO2_HUES = "sO2", 24, 10, 34
+SO2_RAMP = (26, 27, 33, 75, 117, 152, 229, 222, 215, 208, 202, 196)  # of the 256-colour palette
 GREYS = ("black", "bright_black", "white", "bright_white")
 SHADES = " ░▒▓"
 DENSITIES, UPPER, LOWER = " .:-=+*#%@", "   ''\"\"", "   ,,oo"
@@ -60,17 +64,25 @@ class Palette:
     def quantise(self, brightness: np.ndarray) -> np.ndarray:
         return np.rint(brightness * (self.levels - 1)).astype(np.int32)
 
-    def codes(self, brightness: np.ndarray) -> np.ndarray:
-        """A cell has only two colours, so its four pixels are split into the brighter and the darker ones."""
+    def codes(self, brightness: np.ndarray, saturation: np.ndarray | None = None) -> np.ndarray:
+        """A cell has only two colours, so its four pixels are split into the brighter and the darker ones.
+
+        With sO2, they are split into those that have one and those that do not, if there are both.
+        """
+        layers = np.array([brightness] if saturation is None else [brightness, np.nan_to_num(saturation, nan=-1)])
         if self.across == 1:
-            return self.quantise(brightness[::2]) * self.levels + self.quantise(brightness[1::2])
-        corners = np.stack([brightness[row::2, column::2] for row in (0, 1) for column in (0, 1)])
-        bright = corners > (corners.min(0) + corners.max(0)) / 2
+            return self._level(*layers[:, ::2]) * self.levels + self._level(*layers[:, 1::2])
+        corners = np.stack([layers[:, row::2, column::2] for row in (0, 1) for column in (0, 1)], 1)
+        rank = corners[0] if saturation is None else corners[0] + 3 * (corners[1] >= 0)
+        bright = rank > (rank.min(0) + rank.max(0)) / 2
         inked = bright == bright[0]
-        ink, paper = (self.quantise((corners * part).sum(0) / part.sum(0).clip(1)) for part in (inked, ~inked))
+        ink, paper = (self._level(*(corners * part).sum(1) / part.sum(0).clip(1)) for part in (inked, ~inked))
         paper = np.where(inked.all(0), ink, paper)
         shape = np.tensordot([1, 2, 4, 8], inked, 1) * (ink != paper)
         return (shape * self.levels + ink) * self.levels + paper
+
+    def _level(self, brightness: np.ndarray, *saturation: np.ndarray) -> np.ndarray:
+        return self.quantise(brightness)
 
     def code_of(self, mark: Segment) -> int:
         """A code for one cell that is not a block of pixels."""
@@ -97,9 +109,38 @@ class Palette:
         return Segment(QUADRANTS[shape], Style(color=ink, bgcolor=paper))
 
 
+class So2Palette(Palette):
+    """The first levels are the anatomy's greys. Then come sO2's hues, once for each shade of the anatomy under them.
+
+    Where there are no colours, the anatomy keeps the two darkest levels and sO2 gets the rest.
+    """
+
+    def __init__(self, depth: ColourDepth, colour_map: str) -> None:
+        super().__init__(depth, "grey")
+        self.colour_map, self._greys, self._shades = colour_map, 2, 1
+        if colour_map == SO2_MAP and self.across == 2:
+            if depth is ColourDepth.TRUECOLOR:
+                self._greys, self._shades = SO2_GREYS, SO2_SHADES
+                shades, hues = np.meshgrid(np.linspace(0, 1, SO2_SHADES), np.linspace(0, 1, SO2_HUES), indexing="ij")
+                colours = [Color.from_rgb(*rgb) for rgb in over_anatomy(shades.ravel(), hues.ravel()).tolist()]
+                self._colours = _blend("grey", SO2_GREYS) + colours
+            else:
+                self._greys, self._colours = self.levels, [*self._colours, *map(Color.from_ansi, SO2_RAMP)]
+            self.levels = len(self._colours)
+
+    def quantise(self, brightness: np.ndarray) -> np.ndarray:
+        """For the colour bar, which is sO2's."""
+        return self._level(np.ones_like(brightness), brightness)
+
+    def _level(self, brightness: np.ndarray, *saturation: np.ndarray) -> np.ndarray:
+        hues = (self.levels - self._greys) // self._shades
+        coloured = self._greys + np.rint(brightness * (self._shades - 1)) * hues + np.rint(saturation[0] * (hues - 1))
+        return np.where(saturation[0] < 0, np.rint(brightness * (self._greys - 1)), coloured).astype(np.int32)
+
+
 @cache
-def palette(depth: ColourDepth, colour_map: str) -> Palette:
-    return Palette(depth, colour_map)
+def palette(depth: ColourDepth, colour_map: str, so2: bool = False) -> Palette:
+    return (So2Palette if so2 else Palette)(depth, colour_map)
 
 
 def blend(colour_map: str, levels: int) -> np.ndarray:
@@ -109,8 +150,8 @@ def blend(colour_map: str, levels: int) -> np.ndarray:
     return np.rint([np.interp(stops, np.arange(len(anchors)), channel) for channel in anchors.T]).T
 
 
-def _blend(colour_map: str) -> list[Color]:
-    return [Color.from_rgb(*rgb) if rgb.any() else BLACK for rgb in blend(colour_map, BLEND_LEVELS)]
+def _blend(colour_map: str, levels: int = BLEND_LEVELS) -> list[Color]:
+    return [Color.from_rgb(*rgb) if rgb.any() else BLACK for rgb in blend(colour_map, levels)]
 
 
 def _shaded(top: int, bottom: int) -> Segment:

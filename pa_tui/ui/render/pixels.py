@@ -6,46 +6,72 @@ import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 from rich.color import Color
 
+from pa_tui.analysis.colours import over_anatomy
 from pa_tui.ui.render.cells import Drawing, ruler_ticks
-from pa_tui.ui.render.palette import blend
+from pa_tui.ui.render.palette import SO2_MAP, blend
 from pa_tui.ui.render.raster import Raster, rasterise
-from pa_tui.ui.theme import BAD, BUSY, GOOD, TEXT
+from pa_tui.ui.theme import BAD, TEXT, to_ascii
 
-INKS = ("color(16)", TEXT, BAD, GOOD, BUSY)  # the first entries of the colour table; the colour map follows
+Font = ImageFont.FreeTypeFont | ImageFont.ImageFont
+INKS = ("color(16)", TEXT, BAD)  # the first entries of the colour table. The outlines' and the picture's follow.
 MOST_COLOURS = 256
 
 
 def paint(drawing: Drawing, width: int, height: int, colours: int = MOST_COLOURS) -> tuple[Image.Image, Raster]:
     """An image of exactly that size and that many colours, and its raster. The colour bar is on the right."""
-    bar = width // 50 + 1
-    room = max(1, width - 2 * bar)
-    raster = rasterise(drawing.picture, room, max(1, height // 2), drawing.window, smooth=True)
-    levels = (colours - len(INKS) - 1) | 1  # odd, so that a signed map has a colour for zero
-    picture, ramp = (
-        Image.fromarray(np.rint(brightness * (levels - 1)).astype(np.uint8) + len(INKS))
-        for brightness in (
-            drawing.brightness(raster.pixels),
-            drawing.ramp(len(raster.pixels))[::-1, None].repeat(bar, 1),
-        )
-    )
-    _mark(ImageDraw.Draw(picture), drawing, raster, font(max(10, min(picture.size) // 45)))
+    raster, left, top = _placed(drawing, width, height)
+    inks = list(dict.fromkeys([*INKS, *(outline.colour for outline in drawing.outlines)]))
+    (rows, columns), bar = raster.pixels.shape, _bar_width(width)
+    brightness, ramp = drawing.brightness(raster.pixels), drawing.ramp(rows)[::-1, None].repeat(bar, 1)
+    indices, table = _indexed(drawing, raster, brightness, ramp, max(4, colours - len(inks)))
+    indices += len(inks)
+    picture = Image.fromarray(np.ascontiguousarray(indices[:, :columns]))
+    _mark(ImageDraw.Draw(picture), drawing, raster, inks, font(max(10, min(picture.size) // 45)))
     image = Image.new("L", (width, height))
-    left, top = (room - picture.width) // 2, (height - picture.height) // 2
     image.paste(picture, (left, top))
-    image.paste(ramp, (left + picture.width + bar, top))
-    inks = [Color.parse(ink).get_truecolor() for ink in INKS]
-    image.putpalette(np.vstack([inks, blend(drawing.palette.colour_map, levels)]).astype(np.uint8).tobytes())
+    image.paste(Image.fromarray(np.ascontiguousarray(indices[:, columns:])), (left + columns + bar, top))
+    image.putpalette(np.vstack([[Color.parse(ink).get_truecolor() for ink in inks], table]).astype(np.uint8).tobytes())
     return image, raster
 
 
+def point_at(drawing: Drawing, width: int, height: int, x: float, y: float) -> tuple[float, float]:
+    """The point that `paint` puts at that pixel."""
+    raster, left, top = _placed(drawing, width, height)
+    return raster.point_at(x - left, y - top)
+
+
+def _bar_width(width: int) -> int:
+    return width // 50 + 1
+
+
+def _placed(drawing: Drawing, width: int, height: int) -> tuple[Raster, int, int]:
+    """The raster, and the margins to its left and above it."""
+    room = max(1, width - 2 * _bar_width(width))
+    raster = rasterise(drawing.picture, room, max(1, height // 2), drawing.window, smooth=True)
+    return raster, (room - raster.pixels.shape[1]) // 2, (height - len(raster.pixels)) // 2
+
+
+def _indexed(
+    drawing: Drawing, raster: Raster, brightness: np.ndarray, ramp: np.ndarray, colours: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """The picture with the ramp beside it, as indices of at most that many colours; and their table."""
+    colour_map = drawing.palette.colour_map
+    if raster.saturation is not None and colour_map == SO2_MAP:
+        rgb = over_anatomy(np.hstack([brightness, np.ones_like(ramp)]), np.hstack([raster.saturation, ramp]))
+        reduced = Image.fromarray(rgb).quantize(colours, Image.Quantize.FASTOCTREE)
+        return np.array(reduced), np.reshape(reduced.getpalette() or (), (-1, 3))[:colours]
+    if raster.saturation is not None:  # in grey, the anatomy keeps the darkest fifth
+        brightness, ramp = np.fmax(brightness, 1 + 4 * raster.saturation) / 5, (1 + 4 * ramp) / 5
+    levels = (colours - 1) | 1  # odd, so that a signed map has a colour for zero
+    return np.rint(np.hstack([brightness, ramp]) * (levels - 1)).astype(np.uint8), blend(colour_map, levels)
+
+
 @cache
-def font(size: int) -> ImageFont.FreeTypeFont | ImageFont.ImageFont:
+def font(size: int) -> Font:
     return ImageFont.load_default(size)
 
 
-def _mark(
-    pen: ImageDraw.ImageDraw, drawing: Drawing, raster: Raster, letters: ImageFont.FreeTypeFont | ImageFont.ImageFont
-) -> None:
+def _mark(pen: ImageDraw.ImageDraw, drawing: Drawing, raster: Raster, inks: list[str], letters: Font) -> None:
     pen.fontmode = "1"  # the values are indices of colours, which cannot be blended
     height, tick = len(raster.pixels), max(4, min(raster.pixels.shape) // 90)
     for row in drawing.flagged_rows:
@@ -53,10 +79,19 @@ def _mark(
         pen.polygon([(0, y - tick), (2 * tick, y), (0, y + tick)], INKS.index(BAD))
     for outline in drawing.outlines:
         left, right, bottom, top = outline.extent
-        (x0, y0), (x1, y1) = raster.pixel_at(left, top), raster.pixel_at(right, bottom)
-        ink = INKS.index(outline.colour if outline.colour in INKS else TEXT)
-        pen.rectangle((x0, min(y0, y1), x1, max(y0, y1)), outline=ink, width=1 + 2 * outline.heavy)
-        pen.text((x0, min(y0, y1) - 2), outline.label, ink, letters, "ld")
+        (x0, y0), (x1, y1) = raster.pixel_at(left, bottom), raster.pixel_at(right, top)
+        box, thickness = (min(x0, x1), min(y0, y1), max(x0, x1), max(y0, y1)), 1 + outline.heavy
+        for ink, extra in ((0, 1), (inks.index(outline.colour), 0)):  # on a black edge, so that it shows on any colour
+            if outline.shape == "cursor":
+                for dx, dy in ((1, 0), (-1, 0), (0, 1), (0, -1)):
+                    arm = [(x0 + dx * reach, y0 + dy * reach) for reach in (3, 3 + tick * thickness)]
+                    pen.line(arm, ink, 1 + 2 * extra)
+            elif outline.shape == "line":
+                pen.line((x0, y0, x1, y1), ink, thickness + 2 * extra)
+            else:
+                grown = box[0] - extra, box[1] - extra, box[2] + extra, box[3] + extra
+                (pen.rectangle if outline.shape == "box" else pen.ellipse)(grown, None, ink, thickness + 2 * extra)
+        pen.text((box[0], box[1] - 3), to_ascii(outline.label), ink, letters, "ld")
     if drawing.rulers and drawing.picture.view:
         across, up = ruler_ticks(raster)
         ink = INKS.index(TEXT)

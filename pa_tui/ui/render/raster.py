@@ -1,7 +1,6 @@
 """Fit a picture to a block of cells, at its true aspect and without losing a thin vessel."""
 
 from dataclasses import dataclass
-from functools import partial
 
 import numpy as np
 
@@ -18,6 +17,7 @@ class Picture:
     rows: np.ndarray
     view: str | None  # "xy" and so on, in metres; None where the axes have no common unit, so that it fills its panel
     is_projection: bool = True  # shrinking then keeps the brightest value; a plane is averaged
+    saturation: np.ndarray | None = None  # sO2, to be drawn over the values; NaN where there is none
 
     @property
     def downward(self) -> bool:
@@ -45,6 +45,7 @@ class Raster:
     pixels: np.ndarray  # top row first, two rows to a cell
     extent: Extent  # the bottom exceeds the top where rows run down
     across: int = 1  # pixels to a cell's width
+    saturation: np.ndarray | None = None
 
     @property
     def pixel_width(self) -> float:
@@ -54,6 +55,11 @@ class Raster:
         """The column and row of a point; it may lie outside."""
         left, _, bottom, top = self.extent
         return int((x - left) // self.pixel_width), int((top - y) / (top - bottom) * len(self.pixels) // 1)
+
+    def point_at(self, column: float, row: float) -> tuple[float, float]:
+        """The point at that distance, in pixels, from the top left corner."""
+        left, _, bottom, top = self.extent
+        return left + column * self.pixel_width, top - row / len(self.pixels) * (top - bottom)
 
     def cell_at(self, x: float, y: float) -> tuple[int, int]:
         column, row = self.pixel_at(x, y)
@@ -71,13 +77,20 @@ def rasterise(
     along = _pixel_edges(left, right, pixel_x / across, width, across, window.centre[0])
     up = _pixel_edges(bottom, top, pixel_y, height, 2, abs(picture.downward - window.centre[1]))
     column_edges, row_edges = picture.edges()
-    pool = partial(_pool, brightest=picture.is_projection, smooth=smooth)
-    pixels = pool(
-        pool(np.nan_to_num(picture.values, posinf=1e30, neginf=-1e30), row_edges, up).T, column_edges, along
-    ).T
-    if picture.downward:
-        return Raster(pixels, (along[0], along[-1], up[-1], up[0]), across)
-    return Raster(pixels[::-1], (along[0], along[-1], up[0], up[-1]), across)
+
+    def pool(values: np.ndarray, brightest: bool) -> np.ndarray:
+        rows = _pool(values, row_edges, up, brightest, smooth)
+        return _pool(rows.T, column_edges, along, brightest, smooth).T[:: 1 if picture.downward else -1]
+
+    pixels = pool(np.nan_to_num(picture.values, posinf=1e30, neginf=-1e30), picture.is_projection)
+    saturation = None
+    if picture.saturation is not None:
+        known = pool((~np.isnan(picture.saturation)).astype(np.float32), False)
+        mean = pool(np.nan_to_num(picture.saturation), False) / known.clip(1e-6)
+        shown = known > (0 if picture.is_projection and not smooth else 0.4)  # a thin vessel keeps its colour
+        saturation = np.where(shown, mean.clip(0, 1), np.nan)
+    bottom, top = (up[-1], up[0]) if picture.downward else (up[0], up[-1])
+    return Raster(pixels, (along[0], along[-1], bottom, top), across, saturation)
 
 
 def _edges(centres: np.ndarray, other: np.ndarray) -> np.ndarray:

@@ -11,6 +11,7 @@ from pa_tui.ui.keymap import Action, Key
 from pa_tui.ui.screens.cnr_boxes import CnrBoxEditor
 from pa_tui.ui.screens.compare import Compare
 from pa_tui.ui.screens.focus import Focus
+from pa_tui.ui.screens.measure import Measure
 from pa_tui.ui.state.display import Layer
 from pa_tui.ui.state.view_model import UnavailableError
 
@@ -49,6 +50,11 @@ def cnr_boxes(screen: BaseScreen) -> None:
     screen.open(CnrBoxEditor(model, scan, model.images(model.require_result())))
 
 
+def measure(screen: BaseScreen) -> None:
+    screen.model.require_result()
+    screen.open(Measure(screen.model))
+
+
 def show_help(screen: BaseScreen) -> None:
     screen.open(TextDialog("Keys", partial(help_text, GROUPS)))
 
@@ -69,6 +75,7 @@ GROUPS = {
         Action("Focus: calibrate from this scan", focus, Key("f"), hint="focus"),
         Action("Speed of sound", focus, Key("{", "lower", -1), Key("}", "higher", 1)),
         Action("Show and move the CNR boxes", cnr_boxes, Key("b")),
+        Action("Measure values, regions, time and motion", measure, Key("I"), hint="measure"),
         Action("Trend of CNR over the day", runs.trend, Key("t")),
         Action("Details, flags and log", runs.details, Key("i enter"), hint="details"),
         Action("Export", export.export, Key("e"), hint="export"),
@@ -113,5 +120,8 @@ GROUPS = {
 }
 ACTIONS = [action for actions in GROUPS.values() for action in actions]
 
-_BY_NEED = "flip reprocess subset method sweep view focus export compare details slice zoom settings filter note pause"
+_BY_NEED = (
+    "flip reprocess subset sO2 measure method sweep view focus export compare details slice zoom settings filter note "
+    "pause"
+)
 FOOTER = [action for hint in [*_BY_NEED.split(), "help", "detach"] for action in ACTIONS if action.hint == hint]

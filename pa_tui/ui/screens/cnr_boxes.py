@@ -70,6 +70,7 @@ class CnrBoxEditor(BaseScreen):
             *(Key("left h", "left", -1, 0), Key("right l", "right", 1, 0)),
             *(Key("down j", "down", 0, -1), Key("up k", "up", 0, 1)),
             hint="move",
+            label="arrows",
         ),
         Action("Width", resize, Key("[ shift+left", "less", -1, 0), Key("] shift+right", "more", 1, 0), hint="width"),
         Action("Height", resize, Key("{ shift+down", "less", 0, -1), Key("} shift+up", "more", 0, 1), hint="height"),
@@ -100,9 +101,6 @@ class CnrBoxEditor(BaseScreen):
             if not isinstance(shown.content, str):
                 shown = replace(shown, content=replace(shown.content, outlines=outlines))
             panel.show(shown)
-
-    def footer_hints(self) -> list[tuple[str, str]]:
-        return [("arrows" if word == "move" else keys, word) for keys, word in super().footer_hints()]
 
     def _change(self, steps: tuple[int, int, int, int]) -> None:
         """Move the active box's four edges. It stays inside the image, and at least two pixels wide."""

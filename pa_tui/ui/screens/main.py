@@ -66,6 +66,10 @@ class MainScreen(BaseScreen):
         self._thumbnails = [Row(*panels[1:], classes="thumbnails") for panels in (self.direct, self.second)]
         self._halves = [Column(self.direct[0], self._thumbnails[0]), Column(self.second[0], self._thumbnails[1])]
 
+    @property
+    def follows_scans(self) -> bool:
+        return True
+
     def compose_body(self) -> ComposeResult:
         yield self.alerts
         with Column(id="body"):
@@ -106,6 +110,8 @@ class MainScreen(BaseScreen):
     def footer_hints(self) -> list[tuple[str, str]]:
         renamed = {"detach": "quit"} if self.model.client.demo or self.model.client.read_only else {}
         actions = [action for action in FOOTER if action.hint != "flip" or (self.areas and self.areas.single)]
+        if not (self.model.shown and len(self.model.shown.wavelengths_nm) > 1):
+            actions = [action for action in actions if action.hint != "sO2"]
         if self.model.client.read_only:
             actions = [action for action in actions if action.hint not in NEED_ENGINE]
         return [(action.label, renamed.get(action.hint, action.hint)) for action in actions]

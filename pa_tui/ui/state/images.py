@@ -2,16 +2,21 @@
 
 import time
 from collections.abc import Mapping
+from dataclasses import replace
 from functools import lru_cache
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from pa_tui.analysis.layers import Layers
+from pa_tui.analysis.spectra import HB, HBO2, SO2, THB
+from pa_tui.config.unmixing import UnmixingSettings
 from pa_tui.engine.client import Client
 from pa_tui.engine.model import RunSummary
 from pa_tui.engine.requests import Overrides
 from pa_tui.errors import PaTuiError, ResultError
-from pa_tui.geometry.grid import Grid
+from pa_tui.geometry.grid import VIEWS, Grid
 from pa_tui.progress import Preview
 from pa_tui.results import Result
 from pa_tui.results.appearance import DepthView, black_of, resolve, scan_scale, shown_plane, white_of
@@ -21,10 +26,10 @@ from pa_tui.ui.state.reads import Reads
 
 
 class RunImages:
-    """A run's pictures and loss curves. It reads projections and single slices, never a whole volume."""
+    """A run's pictures and loss curves. It reads projections and single slices, and a volume only to unmix it."""
 
-    def __init__(self, client: Client, reads: Reads, run: RunSummary) -> None:
-        self.run = run
+    def __init__(self, client: Client, reads: Reads, run: RunSummary, still: bool = False) -> None:
+        self.run, self.still = run, still
         self.result: Result | None = None
         self.error: ResultError | None = None
         self.losses: dict[str, np.ndarray] = {}
@@ -33,12 +38,14 @@ class RunImages:
         self._preview_version = self._loss_version = 0
         self._previewed = self._charted = -np.inf
         self.picture = lru_cache(10)(self._picture)
-        self.scale = lru_cache(2)(self._scale)
+        self.scale = lru_cache(8)(self._scale)
         self.depth_view = lru_cache(1)(self._depth_view)
-        self._wanted = DepthView()
+        self.layers = lru_cache(2)(self._layers)
+        self._unmixed = lru_cache(2)(self._unmix)
+        self._wanted, self._unmixing = DepthView(), UnmixingSettings()
         if run.result:
             try:
-                self.result = reads.read(run.result, Result, run.result)
+                self.result = reads.read(run.result, _open_still if still else Result, run.result)
                 self.losses = dict(self.result.losses)
             except ResultError as error:
                 self.error = error
@@ -62,6 +69,8 @@ class RunImages:
         self.picture.cache_clear()
         self.scale.cache_clear()
         self.depth_view.cache_clear()
+        self.layers.cache_clear()
+        self._unmixed.cache_clear()
 
     @property
     def grid(self) -> Grid | None:
@@ -80,12 +89,47 @@ class RunImages:
         if self.grid is None:
             return None
         address = options.address(self.grid, self.frames, len(self.wavelengths_nm), offset)
-        return address if self.result else ImageAddress(address.view)
+        if self.result is None:
+            return ImageAddress(address.view)
+        return (
+            replace(address, absorber=options.absorber) if options.absorber and self._has(options.absorber) else address
+        )
 
-    def view_depth(self, wanted: DepthView) -> None:
-        if wanted != self._wanted:
-            self._wanted = wanted
+    def _has(self, absorber: str) -> bool:
+        try:
+            return absorber in self.layers("ubp").unmixed_names
+        except ResultError:
+            return True  # the picture then meets the same error, and shows it
+
+    def configure(self, depth_view: DepthView, unmixing: UnmixingSettings) -> None:
+        if (depth_view, unmixing) != (self._wanted, self._unmixing):
+            self._wanted, self._unmixing = depth_view, unmixing
             self.release()
+
+    def brightest(self, kind: str, address: ImageAddress, voxel: tuple[int, int, int]) -> int:
+        """The depth of what a projection shows where that (z, y, x) voxel lies."""
+        z, y, x = (slice(None) if axis == VIEWS[address.view] else slice(at, at + 1) for axis, at in enumerate(voxel))
+        wavelength, path = None if address.absorber else address.wavelength, Path(self.run.result or "")
+        return self._reads.read(path, self.layers(kind).brightest, (z, y, x), address.frame, wavelength)
+
+    def _layers(self, kind: str) -> Layers:
+        if self.result is None:
+            raise self.error or ResultError("Layers come with the result.")
+        return self._reads.read(self.result.path, self.result.layers, kind, self._unmixing)
+
+    def _unmix(self, kind: str, frame: int, view: str | None, index: int | None) -> dict[str, dict[str, np.ndarray]]:
+        """By view and absorber: one slice, or all the projections."""
+        layers, path = self.layers(kind), Path(self.run.result or "")
+        if view is None or index is None:
+            return self._reads.read(path, layers.projections, frame)
+        return {view: self._reads.read(path, layers.slice, frame, view, index)}
+
+    def _absorber_picture(self, kind: str, address: ImageAddress, name: str) -> Picture:
+        """sO2 lies over THb."""
+        grid, view = self.layers(kind).grid, address.view
+        found = self._unmixed(kind, address.frame, None if address.index is None else view, address.index)[view]
+        values, saturation = (found[THB], found[SO2]) if name == SO2 else (found[name], None)
+        return Picture(values, *grid.view_axes(view), view, address.index is None and not grid.is_plane, saturation)
 
     def _depth_view(self) -> DepthView:
         result = self.result
@@ -93,6 +137,8 @@ class RunImages:
 
     def _picture(self, kind: str, address: ImageAddress, stored: bool = False) -> Picture | None:
         """`kind` is "ubp", "clean" or "removed". `stored` leaves out the envelope and gain. Raises `ResultError`."""
+        if address.absorber:
+            return self._absorber_picture(kind, address, address.absorber)
         depth_view = DepthView(envelope=False) if stored else self.depth_view()
         if (values := self._values(kind, address)) is None or (grid := self.grid) is None:
             return None
@@ -114,8 +160,16 @@ class RunImages:
             return self._reads.read(self.result.path, self.result.projection, kind, address.view, *shot)
         return self._reads.read(self.result.path, self.result.slice, kind, address.view, address.index, *shot)
 
-    def _scale(self, kind: str) -> tuple[float, float]:
-        """The colour scale's black and white, for all frames and wavelengths. `kind` is "ubp" or "removed"."""
+    def _scale(self, kind: str, absorber: str | None = None) -> tuple[float, float]:
+        """The colour scale's black and white, for all frames and wavelengths. `kind` is "ubp" or "removed".
+
+        Hb, HbO2 and the anatomy under sO2 share the scale of THb.
+        """
+        if absorber and self.result:
+            layers, name = self.layers("ubp"), THB if absorber in (HB, HBO2, SO2) else absorber
+            sampled = self._reads.read(self.result.path, layers.sampled, name)
+            black = min(black_of(each, layers.grid) for each in sampled) if absorber not in (HB, HBO2) else 0
+            return black, max(white_of(each, otherwise=0) for each in sampled) or 1.0
         if result := self.result:
             removed = kind == "removed" and "clean" in result.kinds
             return self._reads.read(result.path, scan_scale, result, self.depth_view(), removed)
@@ -123,6 +177,10 @@ class RunImages:
             return 0.0, 1.0
         values = np.abs(picture.values) if kind == "removed" else picture.values
         return black_of(values, self.grid), white_of(values)
+
+
+def _open_still(path: Path) -> Result:
+    return Result(path).still_average()
 
 
 class Diagnostic:

@@ -35,7 +35,9 @@ class Reads:
                 share.call(answer)
             except TimeoutError:
                 self._slow[path] = share
-                raise SlowReadError(f"Waiting for {path}: its disk or share does not answer yet.") from None
+                raise SlowReadError(
+                    f"Waiting for {path}: it is large, or its disk or share does not answer yet."
+                ) from None
         return self._answers.pop(path)[1]
 
     def have_ended(self) -> bool:

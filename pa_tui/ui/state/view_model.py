@@ -2,9 +2,11 @@
 
 from collections import OrderedDict
 from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
 from pa_tui.config.keys import flatten
+from pa_tui.config.unmixing import UnmixingSettings
 from pa_tui.engine.client import Client
 from pa_tui.engine.model import RunSummary, ScanSummary, State
 from pa_tui.errors import PaTuiError
@@ -98,15 +100,31 @@ class ViewModel:
 
     def images(self, run: RunSummary) -> RunImages:
         images = self._images.pop(run.id, None)
-        if images is None or images.error or images.run.result != run.result:
-            images = RunImages(self.client, self.reads, run)
+        if images is None or images.error or (images.run.result, images.still) != (run.result, self.options.still):
+            images = RunImages(self.client, self.reads, run, self.options.still)
             images.refresh(0)
         images.run = run
-        images.view_depth(self.options.depth_view)
+        images.configure(self.options.depth_view, self.unmixing)
         self._images[run.id] = images
         if len(self._images) > OPEN_RUNS:
             self._images.popitem(last=False)[1].release()
         return images
+
+    @property
+    def unmixing(self) -> UnmixingSettings:
+        return self.options.unmixing or self.settings.unmixing
+
+    @property
+    def results(self) -> Path:
+        return Path(self.status.results or self.client.paths.results)
+
+    def standing_run(self, scan_id: int) -> RunSummary | None:
+        """The run that stands for that scan: its keeper, else its latest. It is never a superseded one."""
+        runs = (run for run in self.client.runs(scan_id) if run.result and not run.superseded)
+        return max(runs, key=lambda run: (run.starred, run.created), default=None)
+
+    def forget_images(self) -> None:
+        self._images.clear()
 
     @property
     def shown(self) -> RunImages | None:
