@@ -7,7 +7,7 @@ import time
 from importlib import import_module
 
 ON_ANY_DEVICE = ("ubp", "peers", "pipeline", "pat_adn", "peel", "paper", "measured", "verdict")
-ON_THE_CPU = ("commands", "calibrate", "screen", "pictures", "engine")  # the device hardly matters to these
+ON_THE_CPU = ("commands", "calibrate", "analysis", "screen", "pictures", "engine")  # the device hardly matters to these
 BY_NAME_ONLY = ("load", "soak")
 
 

@@ -1,6 +1,6 @@
 """Times one peer on one case, in a process of its own: Taichi and JAX each bring an LLVM and a GPU runtime.
 
-python peer_process.py gapat|patato cpu|cuda:N CASE.npz ANSWER.npz
+python peer_process.py gapat|patato|patato-unmix cpu|cuda:N CASE.npz ANSWER.npz
 """
 
 import os
@@ -65,7 +65,24 @@ def patato(case, device):
     return seconds, np.asarray(images[0][0])
 
 
+def patato_unmix(case, device):
+    """From images in memory to Hb, HbO2, THb and sO2."""
+    from patato import Reconstruction, SO2Calculator, SpectralUnmixer, THbCalculator
+
+    images = Reconstruction(case["images"], case["wavelengths"], field_of_view=(1, 1, 1))
+    unmixer = SpectralUnmixer(["Hb", "HbO2"], case["wavelengths"])
+
+    def call():
+        amounts = unmixer.run(images, None)[0]
+        return THbCalculator().run(amounts, None)[0], SO2Calculator().run(amounts, None)[0]
+
+    seconds, (_, saturation) = fastest(call, 9)
+    return seconds, np.asarray(saturation.raw_data)[:, 0]
+
+
 if __name__ == "__main__":
     peer, device, case_file, answer_file = sys.argv[1:]
-    seconds, image = {"gapat": gapat, "patato": patato}[peer](dict(np.load(case_file)), device)
+    seconds, image = {"gapat": gapat, "patato": patato, "patato-unmix": patato_unmix}[peer](
+        dict(np.load(case_file)), device
+    )
     np.savez(answer_file, seconds=seconds, image=image)

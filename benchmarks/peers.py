@@ -69,7 +69,7 @@ def compare(scene: Scene, frames: int, device: torch.device, peers: tuple[str, .
             speed=layout.speed_of_sound,
         )
         for peer in peers:
-            if obstacle := _run_peer(peer, device, case, answer):
+            if obstacle := run_peer(peer, str(device), case, answer):
                 print(f"  {peer:<14}skipped: {obstacle}")
                 continue
             with np.load(answer) as found:
@@ -80,15 +80,16 @@ def compare(scene: Scene, frames: int, device: torch.device, peers: tuple[str, .
             _print(f"{peer} {version(peer)}", seconds, frames, verdict)
 
 
-def _run_peer(peer: str, device: torch.device, case: Path, answer: Path) -> str | None:
+def run_peer(peer: str, device: str, case: Path, answer: Path) -> str | None:
     """Why it gave no answer, if so."""
-    if find_spec(peer) is None:
+    if find_spec(peer.partition("-")[0]) is None:
         return "not installed"
-    command = [sys.executable, "-P", peer_process.__file__, peer, str(device), case, answer]
+    command = [sys.executable, "-P", peer_process.__file__, peer, device, case, answer]
+    limit = PEER_SECONDS[device.partition(":")[0]]
     try:
-        done = subprocess.run(command, capture_output=True, text=True, timeout=PEER_SECONDS[device.type])
+        done = subprocess.run(command, capture_output=True, text=True, timeout=limit)
     except subprocess.TimeoutExpired:
-        return f"took over {PEER_SECONDS[device.type]} s"
+        return f"took over {limit} s"
     return f"exit status {done.returncode}: {done.stderr.strip().rpartition(chr(10))[2]}" if done.returncode else None
 
 

@@ -13,12 +13,12 @@ ROOT = Path(__file__).parent.parent
 EXAMPLES = re.findall(r"```python\n(.*?)```", (ROOT / "docs/python.md").read_text(), re.DOTALL)
 
 
-@pytest.mark.parametrize(("number", "printed"), [(0, ""), (1, ""), (2, "stopped\n")])
+@pytest.mark.parametrize(("number", "printed"), [(0, ""), (1, ""), (2, ""), (3, "stopped\n")])
 def test_the_manuals_examples_run(number, printed, monkeypatch, capsys):
     monkeypatch.chdir(ROOT)
     exec(EXAMPLES[number], {})
     assert capsys.readouterr() == (printed, "")
-    assert len(EXAMPLES) == 3
+    assert len(EXAMPLES) == 4
 
 
 def test_an_image_in_memory_equals_the_stored_one(tmp_path):
