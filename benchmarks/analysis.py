@@ -45,9 +45,8 @@ def run(device: str) -> None:
             results.append(pa_tui.process(scan, home, {"method": "ubp", "metrics.self_check": 0, "device": device}))
             print(name)
             _beside_patato(results[-1], home)
-            print(
-                f"  Result.unmix {fastest(lambda: pa_tui.Result(results[-1].path).unmix(), 3)[0] * 1e3:8.1f} ms, from the file"
-            )
+            seconds, _ = fastest(lambda: pa_tui.Result(results[-1].path).unmix(), 3)
+            print(f"  Result.unmix {seconds * 1e3:8.1f} ms, from the file")
             print(f"  the key %    {asyncio.run(_switch(results[-1])) * 1e3:8.1f} ms to its first repaint, at 160 x 48")
         series = _lengthened(results[0], home / "series")
         print(f"{FRAMES} frames of 333^2 at 2 wavelengths, through `pa-tui measure`")
@@ -68,9 +67,7 @@ def _beside_patato(result: pa_tui.Result, home: Path) -> None:
         return
     with np.load(home / "answer.npz") as theirs:
         seconds, gap = float(theirs["seconds"]), np.nanmax(np.abs(theirs["image"].clip(0, 1) - found["sO2"]))
-    print(
-        f"  PATATO       {seconds * 1e3:8.2f} ms; pa-tui is {seconds / ours:.1f}x as fast; sO2 differs by {gap:.4f} at most"
-    )
+    print(f"  PATATO       {seconds * 1e3:8.2f} ms; pa-tui is {seconds / ours:.1f}x as fast; sO2 within {gap:.4f}")
 
 
 async def _switch(result: pa_tui.Result) -> float:

@@ -39,12 +39,12 @@ def _statistics(values: np.ndarray, masked: bool) -> tuple[np.ndarray, np.ndarra
     if masked:
         known = ~np.isnan(values)
         values, count = np.fmax(values, 0), np.count_nonzero(known, -1)
-    with np.errstate(invalid="ignore"):
+    with np.errstate(all="ignore"):
         mean = values.sum(-1) / count
         spread = values - mean.astype(np.float32)[..., None]
         if masked:
             spread *= known
-        # In units of the peak's order, since squares of very small or large amplitudes leave float32's range.
-        unit = np.abs(spread[..., :: max(1, spread.shape[-1] // 64)]).max(-1).clip(np.abs(mean)).clip(1e-30)
-        spread *= (1 / unit).astype(np.float32)[..., None]
-        return mean, unit * np.sqrt(np.vecdot(spread, spread) / count), count
+        squares = np.vecdot(spread, spread)
+        if ((squares < 1e-25) | (squares > 1e35)).any():  # some may have left float32's range
+            squares = np.einsum("...i,...i", spread, spread, dtype=float)
+        return mean, np.sqrt(squares / count), count
