@@ -110,12 +110,12 @@ def _choose_filter(shot: Shot, search: Search, polarity: int) -> ChosenFilter | 
     if not stands_out(search):
         return None
     peak = focus_check.own_peak(search)
-    if peak is None and not search.opposed:
+    if peak is None and not search.surrounds:
         return None
     fit = search.climb(search.peaks[0] if peak is None else peak, 1)
     phase, skew = upright(search, fit)
     receiver = receiver_for(phase, shot.suitable_filter(search, fit, phase), 45)
-    if not search.opposed and search.dimensions == 2 and receiver.filter == "ubp":
+    if not search.surrounds and search.dimensions == 2 and receiver.filter == "ubp":
         return None  # from one side, an object's shape turns the phase as much as a receiver does
     inverted = receiver.polarity < 0 and (skew > CLEAR_SKEW or receiver.filter == "none")
     turn = receiver.phase_deg + 180 * (inverted != (polarity < 0))

@@ -19,15 +19,21 @@ from pa_tui.pipeline.shot import Shot
 from pa_tui.progress import Tick, ignore, part_of
 from pa_tui.recon.backproject import backproject
 from pa_tui.recon.calibration.body import can_find_body, find_body
+from pa_tui.recon.calibration.collapse import with_tubes_opened
 from pa_tui.recon.calibration.confidence import doubt, stands_out
-from pa_tui.recon.calibration.receiver import CLEAR_SKEW, Receiver, receiver_for, upright
+from pa_tui.recon.calibration.receiver import CLEAR_SKEW, NO_SKEW, Receiver, receiver_for, upright
 from pa_tui.recon.calibration.search import CANDIDATES, Correction, Fit, Search, Unknown
+from pa_tui.recon.calibration.settling import settled
+from pa_tui.recon.calibration.trade import Trade, trade
 from pa_tui.recon.preview import sampled
 from pa_tui.recon.projections import project_maxima
 
 HOLDABLE = ("radius", "delay", "speed", "ovality", "filter", "body")
 BODY_GAIN = 1.2  # in agreement, for a body to be offered: a mouse gave 1.5, and a cylinder 1.02
-AS_STATED_GAIN = 1.03  # where the body needs no change of geometry: a bright skin alone passes for a wrong radius
+# Of the disagreement, for a body that needs no change of geometry. A bright skin alone passes for a wrong radius, and
+# such bodies explained 0.14 or more; those fitted to discs in plain water explained up to 0.09.
+AS_STATED_SHARE = 0.1
+WITHOUT_FAULT = 0.9  # agreement that leaves no room for a body
 CLEAR_BODY = 0.35  # agreement; simulated bodies reach 0.8, and that mouse 0.2
 PICTURE_WORK = 1 << 26  # voxels x detectors
 USUAL_RADIUS_ERROR = 2.3e-3  # m; the delay takes a share of any larger offset
@@ -80,12 +86,15 @@ def calibrate(
     shot = Shot(acquisition, shots, device)
     search = Search(shot.views(), oval="ovality" not in held)
     search.moving, by_speed = _least_known(search, acquisition, held)
-    fits, separated, remarks = search.candidates(part_of(tick, 0.1, 0.4)), False, list[str]()
+    fits, traded, remarks = search.candidates(part_of(tick, 0.1, 0.4)), Trade(), list[str]()
     if stands_out(search):
+        fits = search.distinct([settled(search, fit) for fit in fits])
         plain = fits[0]
-        fits, separated = _with_more_unknowns(search, fits, held)
+        if (traded := _trade(search, plain, held)).fit:
+            fits[0] = traded.fit if search.fine_scores_compare else replace(traded.fit, score=plain.score)
+        fits = with_tubes_opened(search, fits)[:CANDIDATES]
         if "body" not in held:
-            bodied, remarks = _body(search, plain, body, part_of(tick, 0.5, 0.8))
+            bodied, remarks = _body(search, plain, fits[0].score, body, part_of(tick, 0.5, 0.8))
             fits = [bodied, *fits[: CANDIDATES - 1]] if bodied else fits
         fits.sort(key=lambda fit: -fit.score)
     by_speed = by_speed or (search.views.has_radius and "radius" in held)
@@ -102,13 +111,13 @@ def calibrate(
         candidates.append(Candidate(round(fit.score, 4), values, *picture))
         tick(0.8 + 0.2 * len(candidates) / len(fits))
 
-    reason = doubt(search, fits)
+    reason = doubt(search, fits, traded.left_open)
     if not reason and "filter" not in held and upright(search, fits[0])[1] < CLEAR_SKEW:
         reason = "the picture is no clearer one way up than the other, so the polarity is a guess"
     notes = [f"Not confident: {reason}."] if reason else []
     if stands_out(search):
         notes += implausible(fits[0].correction, candidates[0].settings, search.views)
-        if search.moving and not (separated or fits[0].correction.body):
+        if search.moving and not (traded.fit or fits[0].correction.body):
             notes += stand_ins(search.offset(fits[0]), search.views, acquisition.layout, held)
     return Calibration(reason is None, tuple(candidates), (*notes, *remarks))
 
@@ -143,23 +152,21 @@ def _least_known(search: Search, acquisition: Acquisition, held: Collection[str]
     return "radius and delay" if both and moving == "radius" else moving, False
 
 
-def _with_more_unknowns(search: Search, fits: list[Fit], held: Collection[str]) -> tuple[list[Fit], bool]:
-    """The candidates, and whether the first tells the radius from the delay."""
-    best, *others = fits
-    if "delay" in held or {"radius", "speed"} <= set(held) or not (both := search.with_radius_and_delay(best)):
-        return fits, False
-    both = search.without_needless_ovality(both)
-    return [both if search.fine_scores_compare else replace(both, score=best.score), *others], True
+def _trade(search: Search, fit: Fit, held: Collection[str]) -> Trade:
+    """There is nothing to trade where the delay, or all that stands in for it, is held."""
+    others = {"radius", "speed"} if search.views.has_radius else {"speed"}
+    return Trade() if "delay" in held or others <= set(held) else trade(search, fit)
 
 
-def _body(search: Search, plain: Fit, asked: bool, tick: Tick) -> tuple[Fit | None, list[str]]:
+def _body(search: Search, plain: Fit, to_beat: float, asked: bool, tick: Tick) -> tuple[Fit | None, list[str]]:
     """The candidate with a body, if there is to be one, and what to say about it.
 
     A body that explains only a little of the disagreement is no ground for moving the geometry, unless it is asked for.
+    `to_beat` is the best agreement without one.
     """
     if not can_find_body(search):
         return None, ["A body's own speed can be found only inside a ring or a wide arc."] * asked
-    if AS_STATED_GAIN * plain.score > 1 and not asked:
+    if to_beat > WITHOUT_FAULT and not asked:
         return None, []
     if (fit := find_body(search, plain, asked or BODY_GAIN * plain.score < 1, tick)) is None:
         return None, []
@@ -167,17 +174,19 @@ def _body(search: Search, plain: Fit, asked: bool, tick: Tick) -> tuple[Fit | No
     fit = search.without_needless_ovality(fit)
     gain = fit.score / max(plain.score, 1e-9)
     note = f"With a speed of its own for the body, the views agree {gain:.2f} times as well."
-    if asked or (gain > (AS_STATED_GAIN if as_stated else BODY_GAIN) and (fit.score > CLEAR_BODY or gain > 2)):
+    better = fit.score - to_beat > AS_STATED_SHARE * (1 - to_beat) if as_stated else gain > BODY_GAIN
+    if asked or (better and (fit.score > CLEAR_BODY or gain > 2)):
         return fit, [note]
     return None, [f"{note} Ask for it with --body, or b in the viewer."] * (gain > BODY_GAIN)
 
 
 def _receiver(shot: Shot, search: Search, fit: Fit) -> Receiver:
     """A named filter keeps its derivative, or its lack of one."""
-    acquisition, phase = shot.acquisition, upright(search, fit)[0]
+    acquisition, (phase, skew) = shot.acquisition, upright(search, fit)
     kind = acquisition.filter if acquisition.filter_named else shot.suitable_filter(search, fit, phase)
-    one_sided = search.dimensions == 2 and not search.opposed
-    return receiver_for(phase, kind, 45 if one_sided else 10)
+    one_sided = search.dimensions == 2 and not (search.opposed or fit.settling)
+    receiver = receiver_for(phase, kind, 45 if one_sided else 10)
+    return receiver if skew > NO_SKEW else replace(receiver, polarity=1)
 
 
 def _picture(shot: Shot, search: Search, correction: Correction, receiver: Receiver | None) -> tuple[np.ndarray, Grid]:

@@ -8,7 +8,7 @@ from pa_tui.errors import ScanError, SettingsError
 from pa_tui.geometry import arrays
 from pa_tui.geometry.layout import move_outwards
 from pa_tui.simulate import phantoms, pressure, write_ipasc
-from tests.support.scanners import FastBody, Trial
+from tests.support.scanners import MEASURED, FastBody, Trial, measured, sharpness
 from tests.support.scenes import traces_through
 
 RING = {"array.shape": "ring", "array.radius_mm": 20, "signal.sampling_rate_mhz": 40, "signal.speed_of_sound": 1500}
@@ -34,12 +34,62 @@ def likeness(first, second):
     return np.corrcoef(first.ravel(), second.ravel())[0, 1]
 
 
-@pytest.mark.parametrize("seed", [3, 7, 24, 62], ids=["ring", "discs", "sphere", "bowl"])
-def test_radius_delay_and_phase_come_within_a_tenth_of_a_wavelength(load, seed):
-    trial = Trial.draw(seed)
+TRIALS = {
+    "ring": (3, None),
+    "discs": (7, None),
+    "sphere": (24, None),
+    "bowl": (62, None),
+    "noisy ring, whose polarity shows only in its long waves": (1040, None),
+    "discs that flash at a bowl's lowest detectors": (29, None),
+    "half ring": (38, None),
+    "third of a ring": (4, ("third of a ring", "points")),
+    "linear probe with a wrong speed and delay": (13, ("linear", "points")),
+}
+
+
+@pytest.mark.parametrize(("seed", "kind"), TRIALS.values(), ids=TRIALS)
+def test_radius_delay_and_phase_come_within_a_tenth_of_a_wavelength(load, seed, kind):
+    trial = Trial.draw(seed, kind)
     found = pa_tui.calibrate(load(trial.traces, trial.stated), pictures=False)
     assert found.confident and max(trial.errors(found.candidates[0].settings)) < 0.1
     assert [each.agreement for each in found.candidates] == sorted(each.agreement for each in found.candidates)[::-1]
+
+
+@pytest.mark.parametrize("array", ["third of a ring", "linear"])
+def test_vessels_that_lie_in_a_plane_seen_from_one_side_are_said_to_leave_the_focus_open(load, array):
+    trial = Trial.draw(0, (array, "vessels"))
+    found = pa_tui.calibrate(load(trial.traces, trial.stated), pictures=False)
+    assert not found.confident and "Wires or hairs" in found.notes[0]
+
+
+def test_wires_at_one_depth_cannot_tell_a_linear_probes_speed_from_its_delay(load):
+    points = np.array([[-5, 0, 12], [0, 0, 12], [5, 0, 12]]) * 1e-3
+    settings = {"array.shape": "linear", "array.pitch_mm": 0.25, "signal.sampling_rate_mhz": 40}
+    scan = load(
+        traces_through(None, points, arrays.linear(96, 2.5e-4), 1024), settings | {"signal.speed_of_sound": 1540}
+    )
+    assert "hold what you know" in pa_tui.calibrate(scan, pictures=False).notes[0]
+    found = pa_tui.calibrate(scan, hold=["delay"], pictures=False)
+    assert found.confident and found.candidates[0].settings["signal.speed_of_sound"] == pytest.approx(1500, abs=3)
+
+
+@pytest.mark.parametrize("far_wall", [0.25, 0.5])
+def test_tubes_under_an_arc_are_not_taken_for_wires(load, far_wall):
+    centres = np.array([[-6, 2, 0], [-1, -2, 0], [4, 3, 0], [6, -4, 0]]) * 1e-3
+    near, far = (
+        traces_through(None, centres, arrays.arc(128, 0.03 + side * 1e-3, 0, np.radians(125) / 127), 1200, 1e-4)
+        for side in (-1, 1)
+    )
+    arc = {"array.shape": "arc", "array.span_deg": 125, "array.radius_mm": 31, "grid.fov_mm": [-10, 10] * 2 + [0, 0]}
+    found = pa_tui.calibrate(load(near + far_wall * far, RING | arc), pictures=False)
+    assert not found.confident
+    assert min(abs(each.settings["array.radius_mm"] - 30) for each in found.candidates) < 0.03
+
+
+def test_discs_in_plain_water_are_given_no_body(load):
+    trial = Trial.draw(326)
+    found = pa_tui.calibrate(load(trial.traces, trial.stated | {"grid.fov_mm": None}), pictures=False)
+    assert max(trial.errors(found.candidates[0].settings)) < 0.1
 
 
 def test_the_settings_give_the_true_image_at_its_true_size(load):
@@ -156,3 +206,22 @@ def test_the_measured_mouse_comes_back_from_a_wrong_radius(real_data, error_mm):
     assert one.settings["array.radius_offset_mm"] == pytest.approx(0, abs=0.25)
     assert one.settings["signal.filter"] == "hilbert" and one.settings["signal.polarity"] == 1
     assert two.agreement > 1.2 * one.agreement and 1490 < two.settings["signal.body_speed_of_sound"] < 1600
+
+
+@pytest.mark.parametrize("name", MEASURED)
+@pytest.mark.parametrize("error_mm", [-1, 1])
+def test_measured_scans_come_back_as_sharp_as_stated(real_data, name, error_mm):
+    start = {"array.radius_offset_mm": error_mm}
+    best = pa_tui.calibrate(measured(real_data, name, start), pictures=False).candidates[0].settings
+    # By this measure tubes grow sharper as they collapse, so their geometry is the stricter test.
+    assert sharpness(measured(real_data, name, start | best)) > 0.95 * sharpness(measured(real_data, name, {}))
+    assert best["array.radius_offset_mm" if name != "mouse" else "signal.delay_us"] == pytest.approx(
+        error_mm / 1.47 * (name == "mouse"), abs=0.3
+    )
+
+
+@pytest.mark.parametrize("start", [1470, 1600])
+def test_rods_under_a_linear_probe_give_their_speed(real_data, start):
+    source = real_data / "rods_ipasc/CompletePipelineExample_4711_ipasc.hdf5"
+    found = pa_tui.calibrate(pa_tui.load(source, {"signal.speed_of_sound": start}), pictures=False)
+    assert found.confident and found.candidates[0].settings["signal.speed_of_sound"] == pytest.approx(1540, abs=10)

@@ -80,7 +80,7 @@ def fit_body(search: Search, fit: Fit, speed: float | None, tick: Tick = ignore)
             estimate, deviation = elite.mean(0), 0.6 * elite.std(0) + 0.4 * deviation
         body = _body(estimate, speed or water / (1 - float(estimate[5])))
         offset = float(patches.score(estimate[None])[1][0])
-        found = search.refine(search.moved(replace(fit.correction, body=body), offset, np.zeros(2)), 1, fit.grids, held)
+        found = search.refine(search.moved(replace(fit.correction, body=body), offset), 1, fit.grids, held)
         # A patch stands for one place, which misleads at a bright skin. The whole image has the last word.
         fit = found if found.score > fit.score or not fit.correction.body else fit
     return fit

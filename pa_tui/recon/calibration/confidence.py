@@ -4,20 +4,24 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from pa_tui.recon.calibration.scores import polar, reweighted, sparsity
+from pa_tui.recon.calibration.scores import polar, reweighted
 from pa_tui.recon.calibration.search import Fit, Search
 
 ABOVE_CHANCE = 7  # a peak of agreement over the curve's median; noise alone reached 4
 ABOVE_SPECKLE = {2: 0.42, 3: 0.15}  # a peak of sparsity, in a plane and in a volume
 WELL_ABOVE_SPECKLE = 0.45  # of sparsity; noisy bowls that scored 0.3 and 0.37 missed by over a tenth of a wavelength
-SPREADS = {2: 0.08, 3: 0.11}  # in wavelengths, between the offsets that each band of a one-sided array finds
-SPHERE_SPREAD = 0.15  # the same, for opposite views in a volume, which a sparse array biases
+SPREAD = 0.11  # wavelengths between the offsets that each band of a flat or shallow array finds in a volume
+SOUND_AGREEMENT = 0.4  # on the object alone
+LEFT_OPEN = 0.6  # of the tolerance, since the scores err as well
+CLEARLY_A_BODY = 1.15  # times the agreement without one; bodies fitted to discs in plain water reached 1.07
+POINTS = 0.85  # of symmetry; thin tubes with a dim far wall reached 0.78 where they collapse
+ONE_POINT = 0.97  # of symmetry, for one or two objects to be trusted; the end of a vessel reached 0.96
 RIVAL = 0.55  # of the best score; discs agree at most half as well where they collapse, unless their far walls are dim
 COLLAPSE = 0.25, 2  # a rival with that share of the score, and how many times more peaked than it a collapse is
 
 
-def doubt(search: Search, fits: Sequence[Fit]) -> str | None:
-    """None if the first of the fits can be trusted to a tenth of a wavelength."""
+def doubt(search: Search, fits: Sequence[Fit], left_open: float) -> str | None:
+    """None if the first of the fits can be trusted to a tenth of a wavelength. `left_open` is the trade's."""
     best, *others = fits
     overview, wavelength = search.overview, search.views.wavelength
     if not stands_out(search):
@@ -29,6 +33,8 @@ def doubt(search: Search, fits: Sequence[Fit]) -> str | None:
     if abs(search.offset(best)) > search.views.reach:
         return "the focus lies at the end of the range; start from a nearer radius or delay"
 
+    if best.correction.body and any(CLEARLY_A_BODY * fit.score > best.score for fit in others):
+        return "a body with its own speed and a changed geometry explain this scan about equally well"
     # Any nearer, a rival is a side lobe of the same peak.
     alike = (fit for fit in others if bool(fit.correction.body) == bool(best.correction.body))
     rivals = [fit for fit in alike if abs(search.offset(fit) - search.offset(best)) > wavelength / 2]
@@ -37,12 +43,37 @@ def doubt(search: Search, fits: Sequence[Fit]) -> str | None:
         collapsed = search.opposed and share > COLLAPSE[0] and _peakedness(best) > COLLAPSE[1] * _peakedness(rival)
         if share > RIVAL or collapsed:
             return "another candidate does nearly as well, and round objects also focus where they collapse to points"
-    if not search.opposed and best.score < WELL_ABOVE_SPECKLE:
+    if reason := _imprecision(search, best):
+        return reason
+    if left_open > search.views.tolerance * LEFT_OPEN:
+        other = "radius" if search.views.has_radius else "speed"
+        return f"the {other} and the delay focus this object alike, but not the rest of the field; hold what you know"
+    return None
+
+
+def _imprecision(search: Search, fit: Fit) -> str | None:
+    """Why the peak, though it is the right one, may be out of place."""
+    views, settling, flat = search.views, fit.settling, search.dimensions == 2
+    if not search.opposed and fit.score < WELL_ABOVE_SPECKLE:
         return "the object hardly stands out from the streaks and the noise"
-    if abs(best.residual) > wavelength / 10:
-        return "the focus is too broad to settle on one value"
-    if not _all_detail_agrees(search, best):
-        return "coarse and fine detail focus at different settings"
+    if settling and fit.objects and settling.score > POINTS and fit.objects.scatter < views.tolerance:
+        return None
+    if fit.objects or (flat and not search.opposed):
+        if settling and not fit.objects and settling.score > ONE_POINT:
+            return None
+        return (
+            f"from one side, paths that differ by {views.wavelength * 1e3:.1f} mm focus this object about equally "
+            "well. Wires or hairs that cross the plane would tell them apart"
+        )
+    if (flat and search.surrounds) or views.opposed_share == 0:  # these have no second score
+        if abs(fit.residual) > views.wavelength / 10:
+            return "the focus is too broad to settle on one value"
+        return None if _all_detail_agrees(search, fit) else "coarse and fine detail focus at different settings"
+    if not settling or settling.score < SOUND_AGREEMENT:
+        return "too few opposite views see the same thing"
+    # A bowl's answer lies midway between its two scores.
+    if abs(settling.change) > views.tolerance * (0.5 if flat else 1):
+        return f"two scores of the focus differ by {abs(settling.change) * 1e3:.2f} mm of path"
     return None
 
 
@@ -58,18 +89,14 @@ def stands_out(search: Search) -> bool:
 
 
 def _all_detail_agrees(search: Search, fit: Fit) -> bool:
-    """Whether the longer waves, the shorter, and in a plane other floors of sparsity all find the same focus."""
+    """Whether the longer waves and the shorter find the same focus."""
     spacing, wavelength = fit.grids[0].spacing, search.views.wavelength
     short, reach = polar(fit.images[0].shape)[0] * wavelength > spacing, wavelength / 2
     curves = [search.curve([reweighted(each, band) for each in fit.images], spacing, reach) for band in (short, ~short)]
-    if (
-        search.opposed and search.dimensions == 2
-    ):  # a real receiver delays the bands differently, so each need only be near its peak
+    if search.opposed:  # a real receiver delays the bands differently, so each need only be near its peak
         return all(np.interp(fit.residual, each.offsets, each.scores) > 0.7 * each.scores.max() for each in curves)
-    if search.dimensions == 2:
-        curves += [sparsity(fit.images, spacing, reach, reach / 8, floor) for floor in (1, None)]
     offsets = [fit.residual, *(curve.summit(curve.best) for curve in curves)]
-    return bool(np.ptp(offsets) < wavelength * (SPHERE_SPREAD if search.opposed else SPREADS[search.dimensions]))
+    return bool(np.ptp(offsets) < wavelength * SPREAD)
 
 
 def _peakedness(fit: Fit) -> float:

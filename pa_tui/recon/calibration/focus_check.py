@@ -20,14 +20,14 @@ def quick_search(views: Views) -> Search:
 def own_peak(search: Search) -> int | None:
     """The overview's peak at the stated settings, if they have one. Collapsed discs may score higher."""
     overview = search.overview
-    least = max(4 * np.median(overview.scores), overview.scores.max() / 4) if search.opposed else np.inf
+    least = max(4 * np.median(overview.scores), overview.scores.max() / 4) if search.surrounds else np.inf
     near = (peak for peak in search.peaks if abs(overview.offsets[peak]) <= max(NEAR, search.coarse.spacing / 2))
     return next((peak for peak in near if peak == search.peaks[0] or overview.scores[peak] > least), None)
 
 
 def defocus(search: Search) -> float | None:
     """The offset that would focus the scan, if its views plainly disagree as it is."""
-    if (not search.opposed and search.dimensions == 2) or not stands_out(search) or own_peak(search) is not None:
+    if (not search.surrounds and search.dimensions == 2) or not stands_out(search) or own_peak(search) is not None:
         return None  # a plane seen from one side has no views that could disagree
     overview, best = search.overview, search.peaks[0]
     offset, scores = overview.summit(best), overview.scores

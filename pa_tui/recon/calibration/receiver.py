@@ -13,7 +13,8 @@ from pa_tui.recon.calibration.search import Fit, Search
 from pa_tui.recon.preview import sampled
 
 IDEAL = tau / 4  # the phase of a receiver that gives the pressure itself, which "ubp" and "hilbert" undo
-CLEAR_SKEW = 0.3  # measured scans gave 0.5 to 0.9, and the simulated ones that came out upside down under 0.1
+CLEAR_SKEW = 0.3  # measured scans gave 0.5 to 0.9, and simulated vessels 0.4 or more
+NO_SKEW = 0.1  # under which the polarity stays as stated
 # The median wavelength of the traces over that of their derivative. A measured mouse and cylinder gave 70 and 56, and
 # "ubp" shows only their outlines; measured tubes, simulated rods and simulated discs gave 17, 14 and up to 6.
 BULK = 30
@@ -31,7 +32,7 @@ class Receiver:
 def upright(search: Search, fit: Fit) -> tuple[float, float]:
     """The phase at which the picture is bright on dark, as pressure is, and how clearly, from 0 to 1."""
     # The longer waves tell most, and a resonant receiver passes little of them.
-    pictures = (np.stack(search.focused(fit, slope)).real.astype(float) for slope in (-0.5, -1.5))
+    pictures = (np.stack(search.focused(fit, slope)).real.astype(float) for slope in (-1, -1.5))
     skew = float(np.mean([np.sum(each**3 * np.abs(each)) / (np.sum(each**4) + 1e-200) for each in pictures]))
     return remainder(fit.phase + (tau / 2 if skew < 0 else 0), tau), abs(skew)
 

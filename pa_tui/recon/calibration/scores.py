@@ -62,9 +62,17 @@ class Curve:
             return float(self.offsets[index])
         return float(self.offsets[index] + vertex(self.scores[index - 1 : index + 2]) * np.diff(self.offsets)[0])
 
+    def phase_at(self, offset: float, period: float) -> float:
+        return float(np.interp(offset, self.offsets, np.unwrap(self.phases, period=period)))
+
     @property
     def best(self) -> int:
         return int(self.scores.argmax())
+
+    @property
+    def at_end(self) -> bool:
+        """Whether the best score is the first or the last, and so no peak."""
+        return self.best in (0, len(self.scores) - 1)
 
 
 def vertex(three: np.ndarray | Sequence[float]) -> float:
@@ -82,9 +90,14 @@ def polar(shape: tuple[int, ...]) -> tuple[np.ndarray, np.ndarray]:
 
 
 def opposed(spectra: np.ndarray, dimensions: int, views: Views, spacing: float) -> np.ndarray:
-    """Z(k) Z(-k) over the last axes, nearly whitened within the band that holds signal."""
-    axes, shape = tuple(range(-dimensions, 0)), spectra.shape[-dimensions:]
-    products, radius = spectra * np.roll(np.flip(spectra, axes), 1, axes), polar(shape)[0]
+    """Z(k) Z(-k) over the last axes, whitened."""
+    axes = tuple(range(-dimensions, 0))
+    return whitened(spectra * np.roll(np.flip(spectra, axes), 1, axes), dimensions, views, spacing)
+
+
+def whitened(products: np.ndarray, dimensions: int, views: Views, spacing: float) -> np.ndarray:
+    """Products of two spectra, over the last axes, made nearly white within the band that holds signal."""
+    radius = polar(shape := products.shape[-dimensions:])[0]
     shell = np.rint(radius * min(shape)).astype(np.intp)
     sizes = np.bincount(shell.ravel()).clip(1)
     level = np.bincount(shell.ravel(), np.abs(products).reshape(-1, shell.size).mean(0)) / sizes
@@ -103,7 +116,7 @@ def by_direction(products: np.ndarray, spacing: float, offsets: np.ndarray, angl
     size = (int(bins.max()) // angles + 1) * angles
     binned = np.bincount(bins, flat.real, size) + 1j * np.bincount(bins, flat.imag, size)
     turns = np.outer(np.arange(size // angles) / (scale * spacing), 4 * np.pi * offsets).astype(np.float32)
-    return binned.reshape(-1, angles).T.astype(np.complex64) @ _turn(turns)
+    return binned.reshape(-1, angles).T.astype(np.complex64) @ turn(turns)
 
 
 def agreement(
@@ -138,7 +151,7 @@ def sparsity(images: Sequence[np.ndarray], spacing: float, reach: float, step: f
     wave = polar(images[0].shape)[0] * np.float32(2 * np.pi / spacing)
     stack = np.stack(images)
     stack /= np.sqrt(np.mean(np.abs(stack) ** 2)) + np.float32(1e-30)
-    spectra, onwards = fft.fftn(stack, axes=axes) * _turn(wave * (-count * step)), _turn(wave * step)
+    spectra, onwards = fft.fftn(stack, axes=axes) * turn(wave * (-count * step)), turn(wave * step)
     scores, phases = np.zeros((2, 2 * count + 1))
     for index in range(len(scores)):
         moved = fft.ifftn(spectra, axes=axes)
@@ -157,5 +170,11 @@ def reweighted(image: np.ndarray, gain: np.ndarray) -> np.ndarray:
     return fft.ifftn(fft.fftn(image) * gain.astype(np.complex64))
 
 
-def _turn(angles: np.ndarray) -> np.ndarray:
+def lengthened(image: np.ndarray, spacing: float, offset: float) -> np.ndarray:
+    """As it would be with every path longer by that much."""
+    return reweighted(image, turn(polar(image.shape)[0] * np.float32(2 * np.pi * offset / spacing)))
+
+
+def turn(angles: np.ndarray) -> np.ndarray:
+    """exp(i angles), in single precision."""
     return (np.cos(angles) + 1j * np.sin(angles)).astype(np.complex64)

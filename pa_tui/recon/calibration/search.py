@@ -12,12 +12,14 @@ from functools import cached_property
 from typing import Literal
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from pa_tui.geometry.body import Body
 from pa_tui.geometry.grid import Grid
 from pa_tui.geometry.layout import Layout, move_outwards
 from pa_tui.progress import Tick, ignore
-from pa_tui.recon.calibration.scores import FLOOR, Curve, agreement, polar, reweighted, sparsity, vertex
+from pa_tui.recon.calibration.scores import FLOOR, Curve, agreement, polar, reweighted, sparsity
+from pa_tui.recon.calibration.symmetry import RoundObjects
 from pa_tui.recon.calibration.views import Views
 
 Unknown = Literal["radius", "delay", "radius and delay", "speed"]
@@ -26,10 +28,9 @@ CANDIDATES = 3
 COARSE_VOXELS = {2: 200**2, 3: 56**3}  # by the number of dimensions; with the next, about a second of one core
 FINE_VOXELS = {2: 280**2, 3: 4 * 32**3}
 FINE_FLOOR = 10  # of sparsity in a volume; with it, simulated bowls came within 0.012 mm rms
-OPPOSED, ALL_ROUND = 0.3, 0.85  # shares of facing detectors: enough to score their agreement, and to see an ovality
+SURROUNDS, ALL_ROUND = 0.3, 0.85  # shares of facing detectors: enough to trust their agreement, and to see an ovality
+LEAST_SAY = 0.3  # the share of its agreement that a half ring's candidate keeps where the image is not sparse
 WORTHWHILE = 1.05  # the factor by which one more unknown must raise the agreement; chance reached 1.01 on true circles
-TRADE = 2e-3  # m: the step in which radius is traded for delay, at a constant offset
-LARGEST_TRADE = 3.5e-3  # m; what asks for more is a body with its own speed
 
 
 @dataclass(frozen=True)
@@ -54,6 +55,14 @@ class Correction:
 
 
 @dataclass(frozen=True)
+class Settling:
+    """What a second score says of a fit."""
+
+    change: float  # m from the first score's peak to its own
+    score: float
+
+
+@dataclass(frozen=True)
 class Fit:
     correction: Correction
     score: float  # from 0 to 1
@@ -61,6 +70,8 @@ class Fit:
     images: list[np.ndarray]  # complex, on `grids`
     grids: list[Grid]
     residual: float  # m: the offset that those images still had
+    settling: Settling | None = None  # None: no second score had a clear peak nearby
+    objects: RoundObjects | None = None  # in those images, where symmetry was that score
 
 
 class Search:
@@ -75,7 +86,9 @@ class Search:
         """`moving` takes up the offset; with None, only the phase and the ovality are found."""
         self.views, self.moving, self._start = views, moving, start or Correction()
         self.dimensions = int(views.free.sum())
-        self.opposed = views.opposed_share > OPPOSED
+        self.surrounds = views.opposed_share > SURROUNDS
+        # The two ends of a half ring are enough to score agreement. The rim of a bowl is not.
+        self.opposed = self.surrounds or (self.dimensions == 2 and views.spans_half_turn)
         ring = views.surface.kind == "curve" and not views.free[2]
         self.oval = oval and ring and views.opposed_share > ALL_ROUND
         self.coarse = views.field(voxels or COARSE_VOXELS[self.dimensions], views.reach)
@@ -93,8 +106,12 @@ class Search:
         views, spacing = self.views, self.coarse.spacing
         if self.opposed:
             return agreement([self.first_image], views, spacing, views.reach, spacing / 4, self.oval * spacing / 4)
-        floor = FLOOR if self.dimensions == 2 else None
-        return sparsity([self.first_image], spacing, views.reach, max(0.75 * spacing, views.reach / 40), floor)
+        return self._sparsity
+
+    @cached_property
+    def _sparsity(self) -> Curve:
+        reach, spacing, floor = self.views.reach, self.coarse.spacing, FLOOR if self.dimensions == 2 else None
+        return sparsity([self.first_image], spacing, reach, max(0.75 * spacing, reach / 40), floor)
 
     @cached_property
     def peaks(self) -> list[int]:
@@ -106,13 +123,18 @@ class Search:
         """What the overview's peaks are ranked by, on the scale of its scores.
 
         Sparsity drifts with the offset as curved shapes shrink or swell, and the focus is a cusp on that slope.
+        The two ends of a half ring may agree by chance, so there sparsity has a say as well.
         """
         scores = self.overview.scores
-        if self.opposed:
+        if self.surrounds:
             return scores
-        prominence = self.overview.prominence(self.views.reach / 6)
-        tops = self.overview.peaks(prominence, 0)
-        return prominence * scores[tops[0]] / prominence[tops[0]] if tops else scores
+        prominence = self._sparsity.prominence(self.views.reach / 6)
+        if not (tops := self._sparsity.peaks(prominence, 0)):
+            return scores
+        prominence /= prominence[tops[0]]
+        if self.opposed:
+            return scores * np.interp(self.overview.offsets, self._sparsity.offsets, prominence).clip(LEAST_SAY, 1)
+        return prominence * scores[tops[0]]
 
     def candidates(self, tick: Tick = ignore) -> list[Fit]:
         """Best first. With nothing to find, the one candidate is the layout as it is."""
@@ -125,13 +147,20 @@ class Search:
         for rank, peak in enumerate(others.peaks[:CANDIDATES]):
             tick((rank + 1) / (CANDIDATES + 1))
             if abs(others.overview.summit(peak) - self.overview.summit(self.peaks[0])) > self.coarse.spacing:
-                fit = others.climb(peak, 2)
-                if all(abs(self.offset(fit) - self.offset(other)) > self.views.wavelength / 4 for other in fits):
-                    fits.append(fit)
+                fits.append(others.climb(peak, 2))
+        fits = self.distinct(fits)
         # An offset that carries the object out of the field leaves only tails, which may well agree.
         energies = [sum(float(np.vdot(image, image).real) for image in fit.images) for fit in fits]
         fits = [fit for fit, energy in zip(fits, energies, strict=True) if energy >= max(energies) / 10]
         return sorted(fits, key=lambda fit: -fit.score)[:CANDIDATES]
+
+    def distinct(self, fits: list[Fit]) -> list[Fit]:
+        """Without those that have come to the same peak as an earlier one."""
+        kept: list[Fit] = []
+        for fit in fits:
+            if all(abs(self.offset(fit) - self.offset(other)) > self.views.wavelength / 4 for other in kept):
+                kept.append(fit)
+        return kept
 
     def climb(self, peak: int, rounds: int) -> Fit:
         """Refine one of the overview's peaks."""
@@ -141,16 +170,16 @@ class Search:
     @property
     def fine_scores_compare(self) -> bool:
         """If not, candidates keep the overview's. Boxes around collapsed discs leave out what disagrees."""
-        return self.opposed and self._whole_field is not None
+        return self.surrounds and self._whole_field is not None
 
     def offset(self, fit: Fit) -> float:
         """By how much that fit lengthens every path, or would have to for the same focus."""
         speed, correction = self.views.layout.speed_of_sound, fit.correction
         return correction.radius - correction.delay * speed - self._lever * correction.speed / speed
 
-    def moved(self, correction: Correction, offset: float, ovality: np.ndarray) -> Correction:
+    def moved(self, correction: Correction, offset: float, ovality: ArrayLike = (0, 0)) -> Correction:
         speed = self.views.layout.speed_of_sound + correction.speed
-        c, s = (correction.ovality + ovality).tolist()
+        c, s = np.add(correction.ovality, ovality).tolist()
         correction = replace(correction, ovality=(c, s))
         match self.moving:
             case "radius":
@@ -174,14 +203,15 @@ class Search:
             images = [self.views.image(self.layout(correction, grid)) for grid in grids]
             curve = self.curve(images, spacing, reach, self.oval)
             offset, ovality = curve.summit(curve.best), curve.ovalities[curve.best]
-            if not self.opposed and self.views.has_radius and abs(offset) > 0.99 * curve.offsets[-1]:
+            if not self.opposed and self.dimensions == 2 and self.views.has_radius and curve.at_end:
+                offset = 0
                 break  # with no peak in reach, the slope leads only to a collapse
             correction = self.moved(correction, offset, ovality)
             if max(abs(offset), *np.abs(ovality)) < spacing / 8:
                 break
             reach = 0 if held else max(1.5 * spacing, min(reach, 2 * abs(offset)))
-        phase = np.interp(offset, curve.offsets, np.unwrap(curve.phases, period=np.pi * (2 - self.opposed)))
-        return Fit(correction, float(curve.scores[curve.best]), float(phase), images, grids, offset)
+        phase = curve.phase_at(offset, np.pi * (2 - self.opposed))
+        return Fit(correction, float(curve.scores[curve.best]), phase, images, grids, offset)
 
     def curve(self, images: list[np.ndarray], spacing: float, reach: float, oval: bool = False) -> Curve:
         if self.opposed:
@@ -205,30 +235,6 @@ class Search:
         if oval.score > WORTHWHILE * round_fit.score and np.hypot(*fit.correction.ovality) > self.views.wavelength / 16:
             return fit
         return round_fit if self.fine_scores_compare else replace(round_fit, score=fit.score)
-
-    def with_radius_and_delay(self, fit: Fit) -> Fit | None:
-        """The fit with both moved, if the field is wide enough to tell them apart.
-
-        Trading s of radius for delay bends the wave at p from the centre by s p^2 / 2 R^2.
-        """
-        if not (self.opposed and self.views.has_radius):
-            return None
-
-        def traded(amount: float, rounds: int = 1) -> Fit:
-            radius, delay = fit.correction.radius, fit.correction.delay
-            delay += amount / self.views.layout.speed_of_sound
-            return self.refine(replace(fit.correction, radius=radius + amount, delay=delay), rounds, fit.grids)
-
-        middle = traded(0).score
-        scores = {-1: traded(-TRADE).score, 0: middle, 1: traded(TRADE).score}
-        side = max(scores, key=scores.__getitem__)
-        if side:
-            scores[2 * side] = traded(2 * side * TRADE).score
-        amount = (side + vertex([scores[side + step] for step in (-1, 0, 1)])) * TRADE
-        if abs(amount) > LARGEST_TRADE or scores[side] < max(scores.values()):
-            return None
-        better = traded(amount, 2)
-        return better if better.score > WORTHWHILE * middle else None
 
     @cached_property
     def _whole_field(self) -> Grid | None:

@@ -24,6 +24,7 @@ VOXELS_PER_WAVE = 2.4  # at the top of the band; the limit is 2
 SAMPLES_PER_WAVE = 8  # at the top of the band, where linear interpolation then loses 5 %
 BOXES = 4  # of fine voxels, where the whole field would take too many
 OPPOSITE = np.cos(np.radians(12))  # within this, two detectors face each other
+HALF_TURN = np.cos(np.radians(176))  # simulated arcs of 170 degrees did better without the agreement of their ends
 
 
 class Views:
@@ -46,18 +47,29 @@ class Views:
         first = int(np.clip(nearest.min() - spare - layout.first_sample, 0, max(0, traces.shape[1] - 16)))
         last = int(np.clip(farthest.max() + spare - layout.first_sample, first + 16, None))
         cut = traces[:, first:last].nan_to_num(0, 0, 0).cpu().numpy()
+        cut = cut - cut.mean(1, keepdims=True)  # a baseline's error would pass for the strongest signal
         cut = cut / max(float(np.abs(cut).max()), 1e-30) * taper(cut.shape[1], 0.04)
-        self.layout = replace(layout, delay=layout.delay + first / layout.sampling_rate)
+        # With every angle, since a narrow aperture hides a wrong speed.
+        self.layout = replace(layout, delay=layout.delay + first / layout.sampling_rate, f_number=0)
         self._length = 2 * fft.next_fast_len(ceil(0.55 * cut.shape[1]), real=True)
         self._spectra = fft.rfft(cut, self._length)
         self._frequency = fft.rfftfreq(self._length, layout.speed_of_sound / layout.sampling_rate)  # cycles a metre
         self._analytic: dict[float, Tensor] = {}
 
     @cached_property
+    def _cosines(self) -> np.ndarray:
+        """Between each two detectors, as seen from the field's centre."""
+        directions = unit(self.layout.positions - self.layout.grid.centre).astype(np.float32)
+        return np.einsum("ac,bc->ab", directions, directions)
+
+    @property
+    def spans_half_turn(self) -> bool:
+        return bool(self._cosines.min() < HALF_TURN)
+
+    @cached_property
     def opposed_share(self) -> float:
         """The share of the detectors that have another one opposite them."""
-        directions = unit(self.layout.positions - self.layout.grid.centre).astype(np.float32)
-        cosines = np.einsum("ac,bc->ab", directions, directions)
+        cosines = self._cosines
         neighbour = np.median(np.sort(cosines, axis=1)[:, -min(2, len(cosines))])
         # A sparse array has no exact opposites, but a detector within most of a pitch serves.
         near = min(OPPOSITE, np.cos(0.75 * np.arccos(neighbour.clip(0.7, 1))))
@@ -77,6 +89,11 @@ class Views:
     def wavelength(self) -> float:
         """The median one in a direct image, by energy."""
         return 1 / self._quantile(0.5, 2)
+
+    @property
+    def tolerance(self) -> float:
+        """The error of path that counts as none: a tenth of the wavelength at the top of the band."""
+        return VOXELS_PER_WAVE * self.finest_spacing / 10
 
     @property
     def bulk(self) -> float:
@@ -148,7 +165,12 @@ class Views:
                 spectra = fft.rfft(np.abs(fft.ifft(spectra * self.signal_share.astype(np.float32), self._length)))
             top = 1 / (spacing * VOXELS_PER_WAVE * self._frequency[1])
             length = fft.next_fast_len(ceil(SAMPLES_PER_WAVE * min(top, len(self._frequency))))
-            gain = (self._frequency * spacing * self.trust(self._frequency, spacing)).astype(np.float32)
+            # Long waves stay: faint as they are in one trace, they add up in the image, and tell which way up it is.
+            kept = np.maximum.accumulate(self.trust(self._frequency, spacing)[::-1])[::-1]
+            gain = (self._frequency * spacing * kept).astype(np.float32)
+            # A flat or straight object flashes at the few detectors that face it, whose streaks would hide the rest.
+            energy = np.square(np.abs(spectra)) @ np.square(gain)
+            gain = gain / np.sqrt(1 + energy / (np.median(energy) + 1e-6 * energy.mean() + 1e-30))[:, None]
             analytic = fft.ifft((spectra * gain)[:, : length // 2], length)
             self._analytic[key] = torch.from_numpy(np.stack([analytic.real, analytic.imag])).to(self.device)
         return self._analytic[key]
