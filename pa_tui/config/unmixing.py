@@ -24,5 +24,5 @@ class UnmixingSettings(Section):
         None, min_length=1, description="The wavelengths to unmix. Unset: all of the scan's.", examples=[[700, 850]]
     )
     threshold: float = Field(
-        0.15, ge=0, le=1, description="sO2 is masked where total haemoglobin is under this share of its peak."
+        0.2, ge=0, le=1, description="sO2 is masked where total haemoglobin is under this share of its peak."
     )

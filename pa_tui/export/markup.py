@@ -12,7 +12,7 @@ from pa_tui.terminal.text import printable
 Curve = tuple[np.ndarray, np.ndarray]
 INKS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#555555")  # Okabe and Ito's, for colour-blind readers
 DASHES = ("none", "5 2", "2 2", "7 2 2 2")  # for a printer without colour
-HEIGHT, LEFT, RIGHT, TOP, BOTTOM = 150, 54, 12, 8, 20
+HEIGHT, LEFT, RIGHT, TOP, BOTTOM = 160, 54, 12, 8, 32
 MOST_DOTS = 40
 
 
@@ -46,7 +46,8 @@ def chart(title: str, unit: str, curves: Mapping[str, Curve], width: int = 270) 
     shapes, legend = [f'<path d="M{LEFT} {TOP}V{HEIGHT - BOTTOM}H{width - RIGHT}" fill="none" stroke="#999"/>'], ""
     xs, ys = np.array(round_ticks(left, right, 5)), np.linspace(bottom, top, 3)
     for label, (x, _) in zip(tick_labels(xs), place(xs, xs), strict=True):
-        shapes.append(f'<text x="{x:.0f}" y="{HEIGHT - 5}" text-anchor="middle">{label}</text>')
+        shapes.append(f'<text x="{x:.0f}" y="{HEIGHT - 17}" text-anchor="middle">{label}</text>')
+    shapes.append(f'<text x="{width - RIGHT}" y="{HEIGHT - 4}" text-anchor="end">{text(unit)}</text>')
     for label, (_, y) in zip(tick_labels(ys), place(ys, ys), strict=True):
         shapes.append(f'<text x="{LEFT - 4}" y="{y + 4:.0f}" text-anchor="end">{label}</text>')
     for (name, curve), ink, dashes in zip(drawn.items(), cycle(INKS), cycle(DASHES)):
@@ -57,5 +58,5 @@ def chart(title: str, unit: str, curves: Mapping[str, Curve], width: int = 270) 
         legend += f' <svg width="22" height="8"><path d="M0 4H22" {pen}/></svg>&nbsp;{text(name)}'
     return (
         f'<figure style="width:{width}px"><svg width="{width}" height="{HEIGHT}" font-size="11">{"".join(shapes)}</svg>'
-        f"<figcaption>{text(title)}, by {text(unit)}<br>{legend}</figcaption></figure>"
+        f"<figcaption>{text(title)}<br>{legend}</figcaption></figure>"
     )

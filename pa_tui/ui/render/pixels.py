@@ -26,7 +26,7 @@ def paint(drawing: Drawing, width: int, height: int, colours: int = MOST_COLOURS
     indices, table = _indexed(drawing, raster, brightness, ramp, max(4, colours - len(inks)))
     indices += len(inks)
     picture = Image.fromarray(np.ascontiguousarray(indices[:, :columns]))
-    _mark(ImageDraw.Draw(picture), drawing, raster, inks, font(max(10, min(picture.size) // 45)))
+    _mark(ImageDraw.Draw(picture), drawing, raster, inks, font(max(12, min(picture.size) // 45)))
     image = Image.new("L", (width, height))
     image.paste(picture, (left, top))
     image.paste(Image.fromarray(np.ascontiguousarray(indices[:, columns:])), (left + columns + bar, top))
@@ -80,12 +80,12 @@ def _mark(pen: ImageDraw.ImageDraw, drawing: Drawing, raster: Raster, inks: list
     for outline in drawing.outlines:
         left, right, bottom, top = outline.extent
         (x0, y0), (x1, y1) = raster.pixel_at(left, bottom), raster.pixel_at(right, top)
-        box, thickness = (min(x0, x1), min(y0, y1), max(x0, x1), max(y0, y1)), 1 + outline.heavy
+        box, thickness = (min(x0, x1), min(y0, y1), max(x0, x1), max(y0, y1)), 2 + outline.heavy
         for ink, extra in ((0, 1), (inks.index(outline.colour), 0)):  # on a black edge, so that it shows on any colour
             if outline.shape == "cursor":
                 for dx, dy in ((1, 0), (-1, 0), (0, 1), (0, -1)):
-                    arm = [(x0 + dx * reach, y0 + dy * reach) for reach in (3, 3 + tick * thickness)]
-                    pen.line(arm, ink, 1 + 2 * extra)
+                    arm = [(x0 + dx * reach, y0 + dy * reach) for reach in (3, 3 + tick * (1 + outline.heavy))]
+                    pen.line(arm, ink, 2 + 2 * extra)
             elif outline.shape == "line":
                 pen.line((x0, y0, x1, y1), ink, thickness + 2 * extra)
             else:
