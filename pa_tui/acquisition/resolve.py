@@ -72,7 +72,10 @@ def resolve(
     band = _band(recording, settings, rate, account)
     clinical_band = band if band and band[0] >= CLINICAL_FROM_HZ and surface.kind == "line" else None
     spacing = account.choose("spacing", settings.grid.spacing_mm, None, "mm", 1e-3)
-    spacing = spacing or usual_spacing(fov, speed / rate, account.origins["grid"])
+    shortest = (
+        speed / min(clinical_band[1], rate / 2) if clinical_band else np.inf
+    )  # its envelope needs the waves whole
+    spacing = spacing or usual_spacing(fov, speed / rate, account.origins["grid"], shortest)
     groups, stack_z = _frame_groups(recording, settings.input, frames, fov[5] - fov[4] < 1.5 * spacing, account)
     grid = make_grid(fov, spacing, 1 if stack_z is None else len(stack_z))
 

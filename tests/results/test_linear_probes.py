@@ -63,9 +63,7 @@ def test_a_point_stays_sharp_and_widens_with_the_f_number(tmp_path):
 
 
 def test_points_two_wavelengths_apart_in_depth_stay_two(tmp_path):
-    image = shown(
-        pa_tui.process(write_points(tmp_path / "scan.h5", [9.7, 10.3]), tmp_path, CLINICAL | {"grid.spacing_mm": 0.075})
-    )
+    image = shown(pa_tui.process(write_points(tmp_path / "scan.h5", [9.7, 10.3]), tmp_path, CLINICAL))
     assert ndimage.label(image > image.max() / 2)[1] == 2
 
 
