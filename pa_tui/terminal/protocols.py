@@ -2,11 +2,15 @@
 
 import base64
 import io
+import re
+from collections.abc import Iterator
 
 import numpy as np
 from PIL import Image
+from rich.cells import cell_len
 
 KITTY_CHUNK = 4096  # the protocol's limit
+MOVE, OTHER_SEQUENCES = re.compile(r"\x1b\[(\d+);(\d+)H"), re.compile(r"\x1b\[[\d;?$]*[a-zA-Z]|\n")
 
 
 def kitty(image: Image.Image, number: int, columns: int, lines: int) -> str:
@@ -31,15 +35,24 @@ def sixel(image: Image.Image) -> str:
     indices = np.asarray(image)
     (height, width), table = indices.shape, np.reshape(image.getpalette() or [], (-1, 3))
     bits = np.zeros((-(-height // 6), len(table), width), np.uint8)
+    first_ink = np.arange(len(bits))[:, None] * bits[0].size + np.arange(width)
     for row in range(6):
         colours = indices[row::6]
-        bits[np.arange(len(colours))[:, None], colours, np.arange(width)] |= 1 << row
-    bands, inks = np.nonzero(bits.any(2))
-    ends = ["-" if new_band else "$" for new_band in np.diff(bands)] + [""]
-    passes = (f"#{ink}{runs}{end}" for ink, runs, end in zip(inks, _run_lengths(bits[bands, inks]), ends, strict=True))
-    percents = np.rint(table / 2.55).astype(int)
+        bits.ravel()[first_ink[: len(colours)] + colours * np.intp(width)] |= 1 << row
+    bands, inks = np.nonzero(bits.max(2))
+    ends = [*np.where(np.diff(bands), "-", "$").tolist(), ""]
+    passes = map("#{}{}{}".format, inks.tolist(), _run_lengths(bits[bands, inks]), ends)
+    percents = np.rint(table / 2.55).astype(int).tolist()
     colour_table = "".join(f"#{ink};2;{red};{green};{blue}" for ink, (red, green, blue) in enumerate(percents))
     return f'\x1bP0;1q"1;1;{width};{height}{colour_table}{"".join(passes)}\x1b\\'
+
+
+def written_spans(output: str) -> Iterator[tuple[int, int, int]]:
+    """The column, line and length of each stretch of text in output that moves the cursor before each."""
+    _, *parts = MOVE.split(output)
+    for line, column, text in zip(parts[::3], parts[1::3], parts[2::3], strict=True):
+        if length := cell_len(OTHER_SEQUENCES.sub("", text)):
+            yield int(column) - 1, int(line) - 1, length
 
 
 def _run_lengths(passes: np.ndarray) -> list[str]:
@@ -48,11 +61,13 @@ def _run_lengths(passes: np.ndarray) -> list[str]:
     begins[:, 1:] = passes[:, 1:] != passes[:, :-1]
     starts = np.flatnonzero(begins)
     lengths, values = np.diff(starts, append=passes.size), passes.ravel()[starts]
-    last = (starts + lengths) % passes.shape[1] == 0
-    lengths[last & (values == 0)] = 0
-    # Every run is spelt from its length's entry in a table. There, 1 stands for its character and 0 for nothing.
-    spellings = [b"!%d\1" % length if length > 3 else b"\1" * length for length in range(passes.shape[1] + 1)]
-    text = np.array(spellings, "S8").view(np.uint8).reshape(-1, 8)[lengths]
-    text = np.where(text == 1, values[:, None] + 63, text)
+    last = np.searchsorted(starts, np.arange(1, len(passes) + 1) * passes.shape[1]) - 1
+    lengths[last[values[last] == 0]] = 0
+    # Every run is spelt in eight bytes from its length's entry in a table, padded with zeros. A "?" is a character with
+    # no bits set, to which one addition gives the run's own.
+    spellings = [b"!%d?" % length if length > 3 else b"?" * length for length in range(passes.shape[1] + 1)]
+    table = np.array(spellings, "S8").view(np.uint8)
+    places = (table == ord("?")).view(np.uint64)
+    text = (table.view(np.uint64)[lengths] + places[lengths] * values).view(np.uint8).reshape(-1, 8)
     text[last, -1] = ord("\n")
-    return text[text > 0].tobytes().decode().splitlines()
+    return text.tobytes().translate(None, b"\0").decode().splitlines()

@@ -6,16 +6,14 @@ import signal
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 from typing import Any, ClassVar
 
-from rich.console import RenderableType
 from textual import events
 from textual.app import App
 from textual.binding import Binding, BindingType
 from textual.drivers import linux_driver
 from textual.filter import ANSIToTruecolor, LineFilter
-from textual.geometry import Region
-from textual.screen import Screen
 
 from pa_tui.engine.client import Client
 from pa_tui.terminal.graphics import Graphics
@@ -23,7 +21,9 @@ from pa_tui.ui import labels
 from pa_tui.ui.base_screen import BaseScreen
 from pa_tui.ui.dialogs.palette import CommandPalette
 from pa_tui.ui.input_queue import QUEUED, InputQueue, KeyParser
+from pa_tui.ui.link import Link
 from pa_tui.ui.overlay import Overlay
+from pa_tui.ui.panels.base import Column, Panel, Row
 from pa_tui.ui.render.palette import ColourDepth
 from pa_tui.ui.screens.main import MainScreen
 from pa_tui.ui.state.display import DisplayOptions
@@ -41,8 +41,9 @@ class Viewer(App[None]):
     BINDINGS: ClassVar[list[BindingType]] = [Binding("ctrl+p", "palette")]
 
     def __init__(self, client: Client, ascii_only: bool = False, graphics: Graphics | None = None) -> None:
-        super().__init__()
-        self.overlay = Overlay(self, graphics, self._write) if graphics else None
+        self.link = Link(self, self._text_written, self._finish_frame)
+        super().__init__(self.link.driver_class())
+        self.overlay = Overlay(self, graphics, self.link) if graphics else None
         self.register_theme(THEME)
         self.theme = THEME.name
         self.animation_level = "none"
@@ -51,7 +52,7 @@ class Viewer(App[None]):
         self.model = ViewModel(client, DisplayOptions(depth, colour_map, ascii_only, grey_only=self.no_color))
         self.model.poll()
         self._ascii = AsciiFilter()
-        self.input = InputQueue(self, super().on_event)
+        self.input = InputQueue(self, super().on_event, passive=(Panel, Row, Column))
         vars(linux_driver)["XTermParser"] = KeyParser  # the driver offers no other way to choose its parser
 
     @property
@@ -66,8 +67,8 @@ class Viewer(App[None]):
             self.input.put(event)
             if self.overlay:
                 self.overlay.key_pressed()
-        elif self.overlay and isinstance(event, events.CursorPosition):
-            self.overlay.receipt()
+        elif isinstance(event, events.CursorPosition):
+            self.link.receipt()
         else:
             await super().on_event(event)
 
@@ -75,10 +76,10 @@ class Viewer(App[None]):
         self.run_worker(self.input.run())
         self.set_interval(POLL_SECONDS, self.poll)
         if self.overlay:
-            self.set_interval(POLL_SECONDS, self.overlay.update)
+            self.set_interval(POLL_SECONDS, self._finish_frame)
             self.run_worker(self.overlay.follow_tmux())
         if not self.is_headless:
-            leave_on_signals(self.exit)
+            leave_on_signals(self._leave_at_once)
         if notice := self.model.client.notice:
             self.notify(labels.paragraphs(notice), severity="warning", markup=False, timeout=15)
 
@@ -87,23 +88,28 @@ class Viewer(App[None]):
             self.overlay.resized()
 
     def exit(self, *arguments: Any, **options: Any) -> None:
+        leave = partial(super().exit, *arguments, **options)
+        self.input.closed = True  # on a slow link, the operator may already be typing for the shell
         if self.overlay:
             self.overlay.close()
-        super().exit(*arguments, **options)
+        self.link.close(leave)
 
-    def _display(self, screen: Screen[Any], renderable: RenderableType | None) -> None:
-        """Textual writes every frame here, and has no public hook that says which cells it wrote."""
-        super()._display(screen, renderable)
-        if self.overlay and renderable is not None:
-            spans = getattr(renderable, "spans", None)
-            whole = [self.size.region]
-            self.overlay.text_written([Region(x, y, end - x, 1) for y, x, end in spans] if spans else whole)
-            self.call_later(self.overlay.update)
+    def _leave_at_once(self) -> None:
+        self.link.receipt()  # none will come from a terminal that has hung up
+        self.exit()
 
-    def _write(self, sequence: str) -> None:
-        if self._driver:
-            self._driver.write(sequence)
-            self._driver.flush()
+    def post_display_hook(self) -> None:
+        self.link.frame_drawn()
+        self.call_later(self._finish_frame)
+
+    def _finish_frame(self) -> None:
+        if self.overlay:
+            self.overlay.update()
+        self.link.confirm()
+
+    def _text_written(self, text: str) -> None:
+        if self.overlay:
+            self.overlay.text_written(text)
 
     def action_palette(self) -> None:
         if isinstance(screen := self.screen, BaseScreen):

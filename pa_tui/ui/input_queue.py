@@ -37,8 +37,12 @@ class KeyParser(XTermParser):
 
 
 class InputQueue:
-    def __init__(self, app: App[Any], handle: Callable[[events.Event], Awaitable[None]]) -> None:
-        self._app, self._handle = app, handle
+    def __init__(
+        self, app: App[Any], handle: Callable[[events.Event], Awaitable[None]], passive: tuple[type, ...]
+    ) -> None:
+        """Widgets of the `passive` types take no keys, so they are not waited for."""
+        self._app, self._handle, self._passive = app, handle, passive
+        self.closed = False  # keys are then dropped
         self._events: asyncio.Queue[events.Event] = asyncio.Queue()
 
     def put(self, event: events.Event) -> None:
@@ -51,8 +55,9 @@ class InputQueue:
         while True:
             event = await self._events.get()
             try:
-                await self._handle(event)
-                await self._settle()
+                if not self.closed:
+                    await self._handle(event)
+                    await self._settle()
             finally:
                 self._events.task_done()
 
@@ -61,7 +66,7 @@ class InputQueue:
         quiet = 0
         for _ in range(MOST_ROUNDS):
             pumps = self._pumps()
-            await asyncio.gather(*map(_caught_up, pumps))
+            await _caught_up(pumps)
             busy = pumps != self._pumps() or any(pump.message_queue_size for pump in pumps)
             quiet = 0 if busy else quiet + 1
             if quiet == 2:
@@ -69,12 +74,20 @@ class InputQueue:
 
     def _pumps(self) -> list[MessagePump]:
         screens = self._app.screen_stack
-        return [self._app, *screens, *(widget for screen in screens[-1:] for widget in screen.walk_children())]
+        widgets = (widget for screen in screens[-1:] for widget in screen.walk_children())
+        return [self._app, *screens, *(widget for widget in widgets if not isinstance(widget, self._passive))]
 
 
-async def _caught_up(pump: MessagePump) -> None:
-    """Wait until it has handled the messages that it holds now, or has been removed."""
-    reached = asyncio.get_running_loop().create_future()
-    if pump.call_later(reached.set_result, None):
-        while not (await asyncio.wait([reached], timeout=0.02))[0] and pump.is_running:
-            pass
+async def _caught_up(pumps: list[MessagePump]) -> None:
+    """Wait until each has handled the messages that it holds now, or has been removed."""
+    waiting: set[MessagePump] = set()
+    done = asyncio.get_running_loop().create_future()
+
+    def reached(pump: MessagePump) -> None:  # not `set_result` itself: Textual is slow to inspect a built-in
+        waiting.remove(pump)
+        if not waiting:
+            done.set_result(None)
+
+    waiting.update(pump for pump in pumps if pump.call_later(reached, pump))
+    while waiting and not (await asyncio.wait([done], timeout=0.02))[0] and any(pump.is_running for pump in waiting):
+        pass

@@ -3,7 +3,6 @@
 import asyncio
 import os
 import time
-from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any
@@ -11,32 +10,30 @@ from typing import Any
 from PIL import Image
 from textual.app import App
 from textual.geometry import Region
+from textual.widget import Widget
 
 from pa_tui.terminal import protocols
 from pa_tui.terminal.graphics import Graphics, Pane, cell_size, through_tmux, tmux_pane
+from pa_tui.ui.link import Link
 from pa_tui.ui.panels.image_panel import ImagePanel
 
 BYTES_PER_SECOND = 200_000  # for pictures that change by themselves; with the text, under 300 kB/s
-RECEIPT_S = 5  # how long a terminal that sends no receipt is waited for
 PANE_POLL_S = 0.5
 SIXEL_COLOURS, KITTY_COLOURS = 40, 70  # each level more costs bytes, and these look smooth
 
 
 class Overlay:
-    """Pictures are sent one batch at a time, and the next waits for the terminal's receipt: a cursor report.
+    """While the link is busy it sends nothing, and afterwards only each panel's latest picture."""
 
-    On a slow link the pictures in between are therefore dropped, and never queued.
-    """
-
-    def __init__(self, app: App[Any], graphics: Graphics, write: Callable[[str], None]) -> None:
-        self._app, self._write = app, write
+    def __init__(self, app: App[Any], graphics: Graphics, link: Link) -> None:
+        self._app, self._link = app, link
         self.graphics = replace(
             graphics, colours=min(graphics.colours, KITTY_COLOURS if graphics.protocol == "kitty" else SIXEL_COLOURS)
         )
         self._pane = tmux_pane() if graphics.in_tmux else Pane()
         self._term = self._pane.term  # another kind of terminal, attached later, gets cells
         self._shown: dict[ImagePanel, tuple[Region, Image.Image | None]] = {}  # None: partly written over
-        self._receipt_due = self._budget_until = 0.0
+        self._budget_until = 0.0
         self._closed = False
 
     def update(self) -> None:
@@ -44,30 +41,29 @@ class Overlay:
         app = self._app
         if self._closed or not app.screen_stack:
             return
-        toasts = [toast.region for toast in app.screen.query("Toast")]
+        # Walking is several times as quick as a query, and this runs after every frame.
+        front = app.screen
+        widgets = {screen: screen.walk_children(Widget) for screen in app.screen_stack}
+        toasts = [widget.region for widget in widgets[front] if type(widget).__name__ == "Toast"]
         wanted = {}
-        for panel in (panel for screen in app.screen_stack for panel in screen.query(ImagePanel)):
-            clear = panel.screen is app.screen and not any(map(panel.region.overlaps, toasts))
+        for panel in (each for walked in widgets.values() for each in walked if isinstance(each, ImagePanel)):
+            clear = panel.screen is front and not any(map(panel.region.overlaps, toasts))
             panel.use_graphics(self.graphics if clear and self._pane.term == self._term else None)
             if panel.pixels and panel.region.area and self._pane.visible:
                 wanted[panel] = panel.picture_region, panel.pixels
         for panel in self._shown.keys() - wanted.keys():
             self._remove(panel)
         stale = [panel for panel, (region, image) in wanted.items() if not self._shows(panel, region, image)]
-        if stale and time.monotonic() >= max(self._receipt_due, self._budget_until):
+        blank = any(panel not in self._shown or self._shown[panel][1] is None for panel in stale)
+        if stale and not self._link.busy and (blank or time.monotonic() >= self._budget_until):
             sent = sum(self._send(panel, *wanted[panel]) for panel in stale)
-            self._write("\x1b[6n")
-            self._receipt_due = time.monotonic() + RECEIPT_S
             self._budget_until = time.monotonic() + sent / BYTES_PER_SECOND
 
-    def text_written(self, regions: Iterable[Region]) -> None:
+    def text_written(self, text: str) -> None:
         """Text erases the sixels under it. Kitty's pictures float above it."""
-        for written in regions if self.graphics.protocol == "sixel" else ():
-            self._shown |= {panel: (at, None) for panel, (at, _) in self._shown.items() if at.overlaps(written)}
-
-    def receipt(self) -> None:
-        self._receipt_due = 0
-        self.update()
+        for written in protocols.written_spans(text) if self.graphics.protocol == "sixel" else ():
+            span = Region(*written, 1)
+            self._shown |= {panel: (at, None) for panel, (at, _) in self._shown.items() if at.overlaps(span)}
 
     def key_pressed(self) -> None:
         self._budget_until = 0
@@ -117,4 +113,4 @@ class Overlay:
             panel.refresh()
 
     def _emit(self, sequence: str) -> None:
-        self._write(through_tmux(sequence) if self.graphics.in_tmux else sequence)
+        self._link.write(through_tmux(sequence) if self.graphics.in_tmux else sequence)

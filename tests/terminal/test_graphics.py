@@ -41,6 +41,11 @@ def test_sixel_decodes_to_the_same_pixels(width, height):
     np.testing.assert_array_equal(decode_sixel(protocols.sixel(image)), image)
 
 
+def test_written_text_is_found_between_cursor_moves():
+    output = "\x1b[?2026h\x1b[3;5H\x1b[38;5;9mab\x1b[0m鼠\n\x1b[4;1H\x1b[7;2H \x1b[1;1H"
+    assert list(protocols.written_spans(output)) == [(4, 2, 4), (1, 6, 1)]
+
+
 def test_kitty_chunks_join_to_the_same_pixels():
     image = random_image(0, 200, 100)
     keys, chunks = zip(*re.findall(r"\x1b_G(.*?);(.*?)\x1b\\", protocols.kitty(image, 7, 30, 10)), strict=True)

@@ -12,7 +12,7 @@ import pa_tui
 from pa_tui.engine.archive import Archive
 from pa_tui.export import export_result, find_runs
 from pa_tui.geometry.grid import Grid
-from pa_tui.results.appearance import DepthView, black_of, envelope, resolve, shown_plane
+from pa_tui.results.appearance import DepthView, black_of, envelope, resolve, scan_scale, shown_plane
 from pa_tui.simulate import Scene, make_phantom, pressure, write_ipasc
 from pa_tui.simulate.scans import SAMPLING_RATE
 from pa_tui.terminal.graphics import Graphics
@@ -44,7 +44,7 @@ async def viewer(results, graphics=None):
     app = Viewer(Archive(results, find_runs(results)), graphics=graphics)
     app.sent = []
     if app.overlay:
-        app.overlay._write = app.sent.append
+        app.link.output = app.sent.append
     async with app.run_test(size=(120, 36), notifications=True) as pilot:
         yield Operator(pilot)
 
@@ -68,6 +68,14 @@ async def test_one_scale_holds_across_frames_and_can_be_locked_across_scans(resu
         await user.sees("open for reading", engine_needed=False)
 
 
+def test_one_scale_holds_across_wavelengths(tmp_path):
+    scene = Scene(array="ring", detectors=32, size=32, radius_mm=12)
+    traces = pressure(make_phantom(scene), scene.positions, SAMPLING_RATE, scene.samples, 1500)
+    write_ipasc(tmp_path / "two.h5", traces[..., None, None] * np.float32([[1], [4]]), scene.positions, scene.fov)
+    result = pa_tui.process(tmp_path / "two.h5", tmp_path / "results", {"method": "ubp", "signal.filter": "ubp"})
+    assert scan_scale(result, DepthView(False))[1] == pytest.approx(4 * result.projection("ubp", "xy").max(), rel=0.1)
+
+
 async def test_the_settings_form_shows_configured_values(results):
     async with viewer(results) as user:
         await user.press("R")
@@ -88,7 +96,8 @@ async def test_the_figure_is_what_is_on_screen(results):
 
 @pytest.mark.parametrize(("protocol", "start"), [("kitty", "a=T"), ("sixel", "\x1bP")])
 async def test_pictures_wait_for_a_receipt_and_make_way_for_dialogs(results, protocol, start, monkeypatch):
-    monkeypatch.setattr("pa_tui.ui.overlay.RECEIPT_S", 600)
+    monkeypatch.setattr("pa_tui.ui.link.RECEIPT_S", 600)
+    monkeypatch.setattr("pa_tui.ui.link.LARGE_CHARACTERS", 100)
     async with viewer(results, Graphics(protocol)) as user:
         app, panel = user.app, user.main.direct[0]
 
@@ -102,7 +111,8 @@ async def test_pictures_wait_for_a_receipt_and_make_way_for_dialogs(results, pro
             app.overlay.update()
             return "".join(app.sent).count(start)
 
-        while await pictures_after():
+        await pictures_after()
+        while await pictures_after(")") < 2 or await pictures_after():
             pass
         assert await pictures_after(")", receipt=False) == 2
         assert await pictures_after(")", ")", receipt=False) == 0
