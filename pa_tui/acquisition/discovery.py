@@ -86,7 +86,7 @@ def passed_over(path: Path, settings: Settings) -> str | None:
     if path.is_dir():
         return _skipped_folder(path)
     if path.is_file():
-        return _skipped_file(path, settings, _coordinate_files(settings))
+        return _skipped_file(path, settings, _named_tables(settings))
     return "it is a link that leads nowhere" if path.is_symlink() and not path.exists() else "it is not a regular file"
 
 
@@ -102,7 +102,7 @@ def find_scans(path: Path, settings: Settings) -> Iterator[Path]:
         yield scan_path(path, settings)
         return
     results = settings.output.folder and settings.output.folder.resolve()
-    coordinates, seen, pending, root = _coordinate_files(settings), set(), [path], path.resolve()
+    tables, seen, pending, root = _named_tables(settings), set(), [path], path.resolve()
     while pending:
         folder = pending.pop()
         real = folder.resolve()
@@ -115,7 +115,7 @@ def find_scans(path: Path, settings: Settings) -> Iterator[Path]:
             continue
         entries = [entry for entry in entries if not (entry.is_symlink() and is_second_name(Path(entry), root))]
         files = (Path(entry) for entry in entries if _is_file(entry))
-        yield from (file for file in files if not _skipped_file(file, settings, coordinates))
+        yield from (file for file in files if not _skipped_file(file, settings, tables))
         pending += [Path(entry) for entry in reversed(entries) if _is_folder(entry)]
 
 
@@ -152,9 +152,9 @@ def is_ithera(folder: Path, settings: Settings, entries: list[os.DirEntry[str]] 
 
 def position_files(folder: Path, settings: Settings) -> list[Path]:
     """The data files directly in a folder, in natural order, or by the counter that follows a time of day."""
-    coordinates = _coordinate_files(settings)
+    tables = _named_tables(settings)
     files = (Path(entry) for entry in _entries(folder) if _is_file(entry))
-    found = [file for file in files if not _skipped_file(file, settings, coordinates)]
+    found = [file for file in files if not _skipped_file(file, settings, tables)]
     found = [file for file in found if ".nii" not in file.suffixes] or found  # beside other files, they are images
     counters = {int(match[1]): file for file in found if (match := TIMED.fullmatch(file.stem))}
     return [counters[counter] for counter in sorted(counters)] if len(counters) == len(found) else found
@@ -167,13 +167,13 @@ def _is_scan_folder(folder: Path, entries: list[os.DirEntry[str]], settings: Set
     return own.input.folder_as_scan and not any(map(_is_folder, entries)) and bool(position_files(folder, own))
 
 
-def _skipped_file(path: Path, settings: Settings, coordinates: set[Path]) -> str | None:
+def _skipped_file(path: Path, settings: Settings, tables: set[Path]) -> str | None:
     if OUR_FILE.fullmatch(path.name):
         return "it is named like a result or a table of pa-tui's"
     if NOT_DATA.fullmatch(path.name):
         return "it is named like a text for people"
-    if any(path.name == file.name and path.resolve() == file for file in coordinates):
-        return "it is the coordinates file"
+    if any(path.name == file.name and path.resolve() == file for file in tables):
+        return "it is the coordinates file, or a spectrum"
     if any(fnmatchcase(path.name.lower(), pattern.lower()) for pattern in settings.input.ignore):
         return "its name fits input.ignore"
     suffix = path.suffix.lower()
@@ -202,9 +202,10 @@ def _skipped_folder(folder: Path) -> str | None:
     return None
 
 
-def _coordinate_files(settings: Settings) -> set[Path]:
+def _named_tables(settings: Settings) -> set[Path]:
     named = [
         settings.array.positions,
+        *settings.unmixing.spectra,
         *(table.get("array", {}).get("positions") for table in settings.profiles.values()),
     ]
     return {Path(name).resolve() for name in named if name}

@@ -13,12 +13,12 @@ def test_only_scans_are_found(tmp_path):
     make(tmp_path, *scans[:4], "study/Scan_1/Scan_1.msot", "study/Scan_1/Scan_1.bin", "study/Scan_1/RECONs/ab.bin")
     make(tmp_path, "study/Scan_2/Scan_2.bin", "study/RECONs/cd.bin", "sweep_1/0.dat", "sweep_1/1.dat")
     make(tmp_path, ".a3.hdf5.Xy12", "a4.hdf5.part", "a5.tmp.mat", "~$c.csv", "photo.png", "README.txt", "ring.csv")
-    make(tmp_path, "out/table.csv", "old/a-1f/run-001-zs-a2a.h5", ".trash/d.npy")
+    make(tmp_path, "out/table.csv", "old/a-1f/run-001-zs-a2a.h5", ".trash/d.npy", "icg.csv")
     (tmp_path / "day/loop").symlink_to(tmp_path)
     (tmp_path / "self.npy").symlink_to(tmp_path / "self.npy")
     profile = {"match": "sweep_*", "input.folder_as_scan": True, "array.positions": str(tmp_path / "ring.csv")}
     given = {"output.folder": str(tmp_path / "out"), "input.extensions": "rf", "profiles.stage": profile}
-    settings = load_settings(None, given)
+    settings = load_settings(None, given | {"unmixing.spectra": [str(tmp_path / "icg.csv")]})
     assert list(find_scans(tmp_path, settings)) == [tmp_path / name for name in scans]
     assert all(is_scan(tmp_path / name, settings) for name in scans)
     assert not any(is_scan(tmp_path / name, settings) for name in ("day", "study", "ring.csv", "a4.hdf5.part", "no.h5"))

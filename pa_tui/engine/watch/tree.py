@@ -154,10 +154,10 @@ class Tree:
             return "it is a link to something that is watched already"
         if real in self._skip:
             return "it is pa-tui's own folder"
-        if is_scan(path, self._settings):
+        if not path.is_dir() or is_scan(path, self._settings):
             self.scans[name] = Stamp.of(path)
             self._changed(name, self.scans[name])
-        elif path.is_dir():
+        else:
             self.folders[name] = _Folder(real)
             self.list_folder(name)
         return None
