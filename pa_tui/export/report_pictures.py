@@ -78,7 +78,13 @@ def _figure(run: Result, picture: Image.Image, name: str, about: str, outlined: 
             else:
                 draw = pen.rectangle if region.shape == "box" else pen.ellipse
                 draw((min(xs), min(ys), max(xs), max(ys)), outline=OUTLINE)
-            pen.text((min(xs), max(0, min(ys) - 12)), " ".join(region.name.split()), OUTLINE, stroke_width=2, stroke_fill="black")
+            pen.text(
+                (min(xs), max(0, min(ys) - 12)),
+                " ".join(region.name.split()),
+                OUTLINE,
+                stroke_width=2,
+                stroke_fill="black",
+            )
     packed, length = io.BytesIO(), scale_bar_length(pixel * SIDE / 3)
     picture.save(packed, "JPEG", quality=QUALITY, optimize=True, subsampling=0)
     return (

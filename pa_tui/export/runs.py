@@ -74,7 +74,7 @@ def export_result(
     if unknown := [name for name in formats if name not in WRITERS]:
         raise SettingsError(f"There is no image format {unknown[0]!r}. Choose from {', '.join(WRITERS)}.")
     run = Result(result).still_average() if still else Result(result)
-    name = f"{_scan_label(run)}_{run.path.stem[:100]}{'_still' * still}"
+    name = f"{_scan_label(run)}_{run.path.stem[:100]}{'-still' * still}"
     partial = claim(folder / f".{name}", Path.mkdir, ".partial")
     try:
         for chosen in formats:

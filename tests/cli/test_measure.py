@@ -93,7 +93,7 @@ def test_breaths_are_flagged_and_left_out_of_the_average(challenge, tmp_path):
     assert float(row["mean"]) == pytest.approx(0.95, abs=0.01) and row["frame"] == ""
 
     run("export", challenge.path, "--still", "--format", "mat", "--out", tmp_path)
-    assert pytest.approx(expected, abs=1e-6) == scipy.io.loadmat(next(tmp_path.glob("*_still/ubp_w2*")))["ubp"].T
+    assert pytest.approx(expected, abs=1e-6) == scipy.io.loadmat(next(tmp_path.glob("*-still/ubp_w2*")))["ubp"].T
     run("export", challenge.path, "--format", "mat", "--out", tmp_path)
     assert json.loads(next(tmp_path.glob("*ubp/run.json")).read_text())["frame_times_s"][:2] == [0, 2.5]
 

@@ -91,7 +91,10 @@ def _mark(pen: ImageDraw.ImageDraw, drawing: Drawing, raster: Raster, inks: list
             else:
                 grown = box[0] - extra, box[1] - extra, box[2] + extra, box[3] + extra
                 (pen.rectangle if outline.shape == "box" else pen.ellipse)(grown, None, ink, thickness + 2 * extra)
-        pen.text((box[0], box[1] - 3), to_ascii(outline.label), ink, letters, "ld")
+        if label := to_ascii(outline.label):
+            corner = box[0], max(box[1] - 3, int(letters.getbbox(label)[3]) + 3)
+            pen.rectangle(pen.textbbox(corner, label, letters, "ld", stroke_width=2), 0)
+            pen.text(corner, label, ink, letters, "ld")
     if drawing.rulers and drawing.picture.view:
         across, up = ruler_ticks(raster)
         ink = INKS.index(TEXT)
