@@ -118,9 +118,8 @@ class Viewer(App[None]):
     def poll(self) -> None:
         """While a dialog is open, the selection stays on the scan that it is about."""
         rebuilds = self.model.rebuilds
-        if not self.model.poll(
-            may_follow=any(getattr(screen, "follows_scans", False) for screen in self.screen_stack[-1:])
-        ):
+        may_follow = any(isinstance(screen, BaseScreen) and screen.follows_scans for screen in self.screen_stack[-1:])
+        if not self.model.poll(may_follow):
             return
         while self.model.rebuilds != rebuilds and len(self.screen_stack) > 1:
             self.pop_screen()  # a dialog's scan id may now belong to another scan
