@@ -8,8 +8,9 @@ over the surroundings and c the checkpoint's image,
     rest  = d - shown x c                       what it takes away
     checked = shown x c + (1 - MARGIN x n / <rest rest>)+ x rest
 
-The last term gives back whatever was taken away beyond the streaks. Nothing here can tell a structure from streaks of
-its own strength, so a checkpoint can still invent or erase at that level.
+The last term gives back whatever was taken away beyond the streaks. A peak that was drawn too broad is too small for
+such means, so each pixel that stands far above the streaks also gets back what it lost beyond them. Nothing here can
+tell a structure from streaks of its own strength, so a checkpoint can still invent or erase at that level.
 """
 
 import torch
@@ -28,6 +29,8 @@ OCTAVES = (1, 2, 4, 8)  # the blurs between them, in pixels. What is coarser is 
 SURROUNDINGS = 3  # times the octave's blur
 # With less, streaks come back between the shipped checkpoint's discs. With more, it erases more of a measured mouse.
 MARGIN = 1.2
+CLEAR_PEAK = 3.5  # times the streaks' amplitude; at 3 streaks return inside the shipped checkpoint's discs
+PEAK_SURROUNDINGS = 6  # pixels, over which that amplitude is taken
 DRAWS_IN_A_PLANE = 4  # of signs: one draw of 16 varies too much. A volume has many more detectors.
 PIXELS_AT_ONCE = 1 << 20
 
@@ -68,7 +71,14 @@ def _check(stack: Tensor) -> Tensor:
         drawn = drawn * (both / (own + 1e-20)).clamp(0, 1)
         rest = direct - drawn
         checked += drawn + rest * (1 - MARGIN * streaks / (_in_slices(rest * rest, wide) + 1e-20)).clamp_min(0)
-    return (checked + finer[1]) * peaks
+    return _with_peaks(checked + finer[1], stack / peaks.clamp_min(1e-30)) * peaks
+
+
+def _with_peaks(checked: Tensor, stack: Tensor) -> Tensor:
+    direct, streaks = stack[0], _in_slices(stack[2:].square().mean(0), PEAK_SURROUNDINGS) + 1e-20
+    clear = 1 - 1 / (1 + (direct.clamp_min(0).square() / (CLEAR_PEAK**2 * streaks)) ** 4)
+    lost = (direct - checked).clamp_min(0)
+    return checked + clear * lost * (1 - streaks / (lost * lost + 1e-20)).clamp_min(0)
 
 
 def _in_slices(slices: Tensor, width: float) -> Tensor:

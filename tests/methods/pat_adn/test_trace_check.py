@@ -8,6 +8,7 @@ from pa_tui.geometry import arrays
 from pa_tui.geometry.grid import Grid
 from pa_tui.geometry.layout import Layout
 from pa_tui.methods.base import Batch
+from pa_tui.methods.blur import blur
 from pa_tui.methods.guard import Guard
 from pa_tui.methods.pat_adn.trace_check import check_against_traces
 from pa_tui.progress import ignore
@@ -43,6 +44,14 @@ def test_an_invented_spot_goes_an_erased_one_returns_and_a_true_image_passes(upr
     checked, corrected = check_against_traces(truth := kept + erased, batch, guard, ignore)
     assert (checked - truth).norm() < (batch.direct - truth).norm() / 2
     assert corrected < 0.05
+
+
+def test_a_spot_that_is_drawn_too_broad_keeps_its_height():
+    batch = scan(SPOTS, 16, False)
+    broad = blur(scan(SPOTS, 256, False).direct, 1.5)
+    saturated = (3 * broad / broad.max()).clamp_max(1) * batch.direct.max()
+    checked, _ = check_against_traces(saturated, batch, Guard(batch.layout, batch.direct), ignore)
+    assert checked.max() / batch.direct.max() == pytest.approx(1, abs=0.15)
 
 
 @pytest.mark.parametrize(("detectors", "most_change"), [(256, 0.01), (64, 0.3)])
