@@ -1,5 +1,6 @@
 """`calibrate`: the settings that focus a scanner, from one of its scans."""
 
+import gc
 import json
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -39,6 +40,7 @@ def calibrate(
     as_json: JsonOption = False,
 ) -> None:
     """Find the radius, delay, speed, ovality, polarity and filter that make a scan sharp."""
+    gc.disable()  # collecting the libraries' objects, as they load and again at exit, took a sixth of the time
     from pa_tui import api
     from pa_tui.acquisition import open_scan
     from pa_tui.acquisition.discovery import scan_path
@@ -46,6 +48,8 @@ def calibrate(
     from pa_tui.config.edit import write_for_scans_like
     from pa_tui.config.load import run_overrides
 
+    gc.freeze()
+    gc.enable()
     if pick and not write:
         raise SettingsError("--pick chooses what --write saves. Add --write.")
     configured, given = settings_from(config, assignments), overrides_from(assignments)
