@@ -79,7 +79,7 @@ def calibrate(
     stated = {k: v for k, v in run_overrides(settings, given).items() if k.split(".")[0] in DESCRIBING_A_SCANNER}
     values = stated | found.candidates[(pick or 1) - 1].settings
     place = write_for_scans_like(source, find_config(config) or Path("config.toml"), values)
-    typer.echo(printable(f"Saved in {place}."), err=as_json)
+    typer.echo(printable(f"{'' if pick else 'Confident of the first. '}Saved in {place}."), err=as_json)
 
 
 def _show(found: "Calibration") -> None:

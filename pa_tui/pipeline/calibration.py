@@ -87,8 +87,9 @@ def calibrate(
     search = Search(shot.views(), oval="ovality" not in held)
     search.moving, by_speed = _least_known(search, acquisition, held)
     fits, traded, remarks = search.candidates(part_of(tick, 0.1, 0.4)), Trade(), list[str]()
-    if stands_out(search):
+    if search.peaks:
         fits = search.distinct([settled(search, fit) for fit in fits])
+    if stands_out(search):
         plain = fits[0]
         if (traded := _trade(search, plain, held)).fit:
             fits[0] = traded.fit if search.fine_scores_compare else replace(traded.fit, score=plain.score)

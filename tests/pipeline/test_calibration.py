@@ -62,6 +62,16 @@ def test_vessels_that_lie_in_a_plane_seen_from_one_side_are_said_to_leave_the_fo
     assert not found.confident and "Wires or hairs" in found.notes[0]
 
 
+def test_a_planar_probe_finds_its_speed_but_has_nothing_to_check_it_by(load):
+    points = np.array([[-2, 1, 6], [1, -1, 8], [2, 2, 5]]) * 1e-3
+    traces = traces_through(None, points, arrays.planar(16, 16, 8e-4, 8e-4), 640, 1e-4)
+    probe = {"array.shape": "planar", "array.pitch_mm": 0.8, "array.columns": 16, "signal.speed_of_sound": 1550}
+    settings = probe | {"signal.sampling_rate_mhz": 40, "grid.fov_mm": [-3, 3, -3, 3, 4, 10]}
+    found = pa_tui.calibrate(load(traces, settings), hold=["delay"], pictures=False)
+    assert found.candidates[0].settings["signal.speed_of_sound"] == pytest.approx(1500, abs=8)
+    assert "no opposite views" in found.notes[0]
+
+
 def test_wires_at_one_depth_cannot_tell_a_linear_probes_speed_from_its_delay(load):
     points = np.array([[-5, 0, 12], [0, 0, 12], [5, 0, 12]]) * 1e-3
     settings = {"array.shape": "linear", "array.pitch_mm": 0.25, "signal.sampling_rate_mhz": 40}

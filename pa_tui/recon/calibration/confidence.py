@@ -10,8 +10,8 @@ from pa_tui.recon.calibration.search import Fit, Search
 ABOVE_CHANCE = 7  # a peak of agreement over the curve's median; noise alone reached 4
 ABOVE_SPECKLE = {2: 0.42, 3: 0.15}  # a peak of sparsity, in a plane and in a volume
 WELL_ABOVE_SPECKLE = 0.45  # of sparsity; noisy bowls that scored 0.3 and 0.37 missed by over a tenth of a wavelength
-SPREAD = 0.11  # wavelengths between the offsets that each band of a flat or shallow array finds in a volume
-SOUND_AGREEMENT = 0.4  # on the object alone
+# On the object alone. Noise costs more precision than streaks do: noisy bowls under 0.6 were up to 0.15 wavelength off.
+SOUND_AGREEMENT, SOUND_IN_NOISE = 0.4, 0.65
 LEFT_OPEN = 0.6  # of the tolerance, since the scores err as well
 CLEARLY_A_BODY = 1.15  # times the agreement without one; bodies fitted to discs in plain water reached 1.07
 POINTS = 0.85  # of symmetry; thin tubes with a dim far wall reached 0.78 where they collapse
@@ -65,14 +65,16 @@ def _imprecision(search: Search, fit: Fit) -> str | None:
             f"from one side, paths that differ by {views.wavelength * 1e3:.1f} mm focus this object about equally "
             "well. Wires or hairs that cross the plane would tell them apart"
         )
-    if (flat and search.surrounds) or views.opposed_share == 0:  # these have no second score
+    if views.opposed_share == 0:
+        return "with no opposite views to check it, the focus may be a fifth of a wavelength off"
+    if flat and search.surrounds:
         if abs(fit.residual) > views.wavelength / 10:
             return "the focus is too broad to settle on one value"
         return None if _all_detail_agrees(search, fit) else "coarse and fine detail focus at different settings"
-    if not settling or settling.score < SOUND_AGREEMENT:
+    sound = SOUND_IN_NOISE if views.is_noisy and not search.surrounds else SOUND_AGREEMENT
+    if not settling or settling.score < sound:
         return "too few opposite views see the same thing"
-    # A bowl's answer lies midway between its two scores.
-    if abs(settling.change) > views.tolerance * (0.5 if flat else 1):
+    if abs(settling.change) > views.tolerance * (0.5 if flat else 1):  # a half ring's answer stays at the first
         return f"two scores of the focus differ by {abs(settling.change) * 1e3:.2f} mm of path"
     return None
 
@@ -93,10 +95,8 @@ def _all_detail_agrees(search: Search, fit: Fit) -> bool:
     spacing, wavelength = fit.grids[0].spacing, search.views.wavelength
     short, reach = polar(fit.images[0].shape)[0] * wavelength > spacing, wavelength / 2
     curves = [search.curve([reweighted(each, band) for each in fit.images], spacing, reach) for band in (short, ~short)]
-    if search.opposed:  # a real receiver delays the bands differently, so each need only be near its peak
-        return all(np.interp(fit.residual, each.offsets, each.scores) > 0.7 * each.scores.max() for each in curves)
-    offsets = [fit.residual, *(curve.summit(curve.best) for curve in curves)]
-    return bool(np.ptp(offsets) < wavelength * SPREAD)
+    # A real receiver delays the bands differently, so each need only be near its peak.
+    return all(np.interp(fit.residual, each.offsets, each.scores) > 0.7 * each.scores.max() for each in curves)
 
 
 def _peakedness(fit: Fit) -> float:

@@ -35,7 +35,7 @@ def settled(search: Search, fit: Fit) -> Fit:
     by_points = _by_symmetry(search, fit, POINT_PATCH)
     if not search.opposed:
         return by_points or _by_symmetry(search, fit, TUBE_PATCH) or fit
-    if by_points and by_points.objects:
+    if by_points and by_points.objects and by_points.objects.scatter < 2 * search.views.tolerance:
         return by_points
     # A half ring has so few opposite views that dimming any costs more than it gains, so this is only a check.
     return replace(fit, settling=_by_agreement(search, fit, fit.residual).settling)
@@ -74,7 +74,7 @@ def _by_agreement(search: Search, fit: Fit, offset: float) -> Fit:
         offset += (step := curve.summit(curve.best))
         if abs(step) < fit.grids[0].spacing / 16:
             break
-    if not _is_clear(curve, CLEAR_AGREEMENT):
+    if not _is_clear(curve, 0 if search.surrounds else CLEAR_AGREEMENT):
         return fit
     settling = Settling(offset - fit.residual, float(curve.scores[curve.best]))
     correction = search.moved(fit.correction, settling.change)
