@@ -25,7 +25,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from pa_tui.geometry.grid import VIEWS
-from pa_tui.geometry.layout import Layout
+from pa_tui.geometry.layout import Layout, unit
 from pa_tui.geometry.neighbours import neighbours
 from pa_tui.recon.memory import piece, upload
 
@@ -108,6 +108,7 @@ def alias_limits(layout: Layout) -> np.ndarray:
     lead = paths[:, :1] - paths[:, 1:]
     worst = np.maximum(lead - lead.min(2, keepdims=True), lead.max(2, keepdims=True) - lead).max(1)
     weights = (rays[:, 0] * layout.normals[chosen, None]).sum(-1).clip(1e-30) / paths[:, 0] ** 3
+    weights *= layout.acceptance((unit(rays[:, 0]) * unit(layout.normals[chosen, None])).sum(-1)).clip(1e-12)
     return np.sqrt(np.average(worst**2, 0, weights)).clip(layout.grid.spacing / 2).reshape(points.shape[:3])
 
 

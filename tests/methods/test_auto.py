@@ -5,8 +5,8 @@ import pytest
 
 import pa_tui
 from pa_tui.config import load_settings, override, settings_for_scan
+from pa_tui.flags import NOT_PEELED
 from pa_tui.methods.auto import cleaner
-from pa_tui.methods.peel.cleaner import NOT_PEELED
 from pa_tui.pipeline import batches, reporter
 from tests.support.scenes import point, ring_traces, write_point
 

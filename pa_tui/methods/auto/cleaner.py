@@ -7,9 +7,9 @@ import numpy as np
 import torch
 
 from pa_tui.config import Settings
-from pa_tui.flags import Flag
+from pa_tui.flags import NOT_PEELED, Flag
 from pa_tui.methods.base import Batch, Cleaned, Cleaner
-from pa_tui.methods.peel.cleaner import NOT_PEELED, Peel
+from pa_tui.methods.peel.cleaner import Peel
 from pa_tui.methods.peel.estimate import estimate_seconds
 from pa_tui.methods.zs_a2a.cleaner import ZsA2a
 from pa_tui.progress import Tick, part_of

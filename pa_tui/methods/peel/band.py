@@ -16,6 +16,7 @@ from torch.nn import functional
 
 from pa_tui.geometry.layout import Layout
 from pa_tui.methods.guard import alias_limits
+from pa_tui.methods.peel.evidence import gaussian_blur
 from pa_tui.methods.peel.solver import power, ratio
 from pa_tui.recon.memory import upload
 
@@ -23,6 +24,7 @@ BYPASS = 0.3  # of the alias frequency: what lies below has no streaks, and goes
 ENERGY = 0.999  # the share of the traces' energy below the top of the band; 0.9999 is slower and no better
 WEAKEST = 1e-3  # of the strongest frequency's power: weaker ones are not raised to its level
 MARGIN = 16  # voxels of trace kept on either side of the grid's delays; the outer half fades out
+SPECTRUM_WIDTH = 0.25  # learned spectra are pooled over this much of the frequency's natural logarithm
 LEFTOVER = 0.75  # of the alias frequency: see `Band.leftover`. With 1, measured scans lose up to 0.6 dB
 
 
@@ -66,6 +68,8 @@ class Band:
         self._fade = (1 + (self.frequency / (0.93 * self.top)) ** 24).rsqrt()  # a sharp end would ring
         self.shape = ratio(spectrum.sqrt(), self.colour) * self._fade * self._above_bypass(self.frequency)
         self.window = (self._weights(torch.arange(self.size, device=device) / self.top) == 1).float()
+        # The matrix that pools a spectrum. The lowest bins pool with a neighbour.
+        self.in_frequency = gaussian_blur((torch.arange(self.size, device=device) + 3).log(), SPECTRUM_WIDTH)
 
     def whitened(self, traces: Tensor) -> tuple[Tensor, Tensor]:
         """(images, detectors, size) as the model takes them, each with a power of 1; and the scale that each lost."""

@@ -8,7 +8,7 @@ from torch import Tensor
 
 from pa_tui.config import Settings
 from pa_tui.errors import MethodError
-from pa_tui.flags import Flag
+from pa_tui.flags import NOT_PEELED, Flag
 from pa_tui.geometry.layout import Layout
 from pa_tui.methods.base import Batch, Cleaned, Cleaner
 from pa_tui.methods.peel.arrays import GROUP
@@ -18,7 +18,6 @@ from pa_tui.methods.peel.imaging import DenseArray
 from pa_tui.progress import Tick, part_of
 from pa_tui.recon.backproject import backproject_subsets
 
-NOT_PEELED = "not_peeled"  # the code of the flag on a batch in which a frame was left as its direct image
 FITTED, IMAGED = 0.7, 0.95  # the progress after each part of a frame
 
 
@@ -74,7 +73,7 @@ class Peel(Cleaner):
         if not fit.predicts:
             return None
 
-        band, (sources, amplitudes) = fit.band, fit.sources(white, learned_from=is_new)
+        band, (sources, amplitudes) = fit.band, fit.model.sources(white, learned_from=is_new)
         modelled = band.recorded(sources.sound(amplitudes), band.segments.starts, band.samples).mul_(scale)
         self._dense, fit.tick = self._dense or DenseArray(band), lambda *_: tick(FITTED)
         images = self._dense.image(sources, amplitudes, part_of(tick, FITTED, IMAGED)) * scale[..., None]

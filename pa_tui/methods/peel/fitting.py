@@ -1,9 +1,11 @@
-"""Learning each frame's model, and testing it on detectors that it has not seen.
+"""Learning each frame's model, and choosing it by how well it predicts detectors that it has not seen.
 
-The host waits for the GPU once in each round that is tested, and up to three times for each frame.
+The host waits for the GPU once for each model that it tries, and up to four times for each frame.
 """
 
 from math import ceil
+from operator import attrgetter
+from typing import NamedTuple, Protocol
 
 import numpy as np
 import torch
@@ -12,81 +14,114 @@ from torch.fft import fft, ifft
 
 from pa_tui.methods.peel.arrays import held_out
 from pa_tui.methods.peel.band import Band
-from pa_tui.methods.peel.model import Model
+from pa_tui.methods.peel.gaussian import GaussianModel
+from pa_tui.methods.peel.lattice import Lattice, Points
 from pa_tui.methods.peel.solver import power, ratio
-from pa_tui.methods.peel.sources import Sources
+from pa_tui.methods.peel.sparse import SparseModel
 from pa_tui.progress import Tick, ignore
 from pa_tui.recon.memory import upload
 
-# Steps of the solver in a round and for the image. More cost time, and the measured scans gain little.
-ROUND_STEPS, IMAGE_STEPS = 4, 10
-FOLLOWING_STEPS = 2  # in the one round of a frame that starts from the last; its image takes twice as many
 # A frame that overlaps the model less than this much of what the last one did starts afresh. A measured frame that is
 # delayed by 0.1 mm has 0.93 or more, and follows at a loss of 0.3 dB or less; delayed by 0.45 mm it has 0.72.
 ALIKE = 0.85
 CHANCE = 3.5  # standard deviations by which a prediction must beat luck
-COMPONENTS = 3  # the most mixtures of a frame's wavelengths that the variances are learned from
+# Where the sparse model is the better one, both explain more than this; measured tissue and tubes reach 0.76. So one
+# trial often settles the choice, which saves the time of the other.
+PREDICTABLE = 0.8
+
+
+class Model(Protocol):
+    """A round is `fit` and then `learn`. A window is 1 at the samples that may be used."""
+
+    def start(self, traces: Tensor, window: Tensor) -> None: ...
+
+    def fit(self, window: Tensor) -> None: ...
+
+    def prediction(self) -> tuple[Tensor, Tensor]:
+        """The spectra that the last `fit` gives at every detector, and the real ones."""
+
+    def learn(self) -> None: ...
+
+    def overlap(self, traces: Tensor) -> Tensor:
+        """How much of these traces, and of the last frame's, comes from where the sources are. It needs no solving."""
+
+    def follow(self, traces: Tensor) -> None:
+        """Move on to a further frame, in one round."""
+
+    def sources(self, traces: Tensor, learned_from: bool) -> tuple[Points, Tensor]:
+        """The latest frame's points and amplitudes, at the wavelengths that it was `learned_from` or at others.
+
+        Every wavelength passes through the same linear map.
+        """
+
+
+class Trial(NamedTuple):
+    model: Model
+    explained: float  # the share of the held-out signal that the model predicts
+    predicts: bool  # whether that beats luck
+    losses: list[dict[str, float]]  # of each round: the share of the signal missed at fitted and at held-out detectors
 
 
 class Fit:
     """The model of one array's latest frame. Traces are `Band.whitened` (wavelengths, detectors, size)."""
 
     def __init__(self, band: Band, seed: int) -> None:
-        self.band, self._model = band, Model(band, seed, lambda: self.tick(self._fraction))
+        self.band, self._seed, self._fraction = band, seed, 0.0
         self.tick: Tick = ignore
-        self.explained = 0.0  # the share of the held-out signal that the model predicts
-        self.predicts = False  # whether that beats luck
-        self._fraction = 0.0
 
     def learn(self, traces: Tensor, rounds: int) -> None:
-        """Learn from nothing. Detectors are held out of the first half of the rounds, the rough start included."""
-        model, window, (components, self._unmix) = self._model, self.band.window, _principal_components(traces)
-        held = upload(held_out(self.band.layout).astype(np.float32), window.device)
-        tested, known = ceil(rounds / 2), window * (1 - held[:, None])
-        # With no sources yet, C is half the identity. The drawn scan is raised to the traces' power.
-        self._dual = model.with_drawn(components * 0.5**0.5) * (known * 2**1.5)
-        model.learn(self._dual)
-        for number in range(rounds):
-            self._fraction = number / (rounds + 1)
-            model.precondition(model.sources, known if number < tested else window)
-            self._solve(components, known if number < tested else window, ROUND_STEPS)
-            if number < tested:
-                self._test(components, held)
-            if number + 1 == tested and not self.predicts:
-                return
-            model.learn(self._dual)
-        self._fraction, self._steps = rounds / (rounds + 1), IMAGE_STEPS
+        """Learn from nothing. The model that does better in the first half of the rounds goes on to the rest."""
+        band, lattice = self.band, Lattice(self.band, lambda: self.tick(self._fraction))
+        if band.layout.grid.is_plane:  # most often tissue, which fills it
+            trials = [self._try(GaussianModel(band, lattice, self._seed), traces, rounds)]
+            if trials[0].explained > PREDICTABLE:
+                trials.append(self._try(SparseModel(band, lattice), traces, rounds))
+        else:
+            trials = [self._try(SparseModel(band, lattice), traces, rounds)]
+            if trials[0].explained < PREDICTABLE:
+                trials.append(self._try(GaussianModel(band, lattice, self._seed), traces, rounds))
+        self.model, self.explained, self.predicts, losses = max(trials, key=attrgetter("predicts", "explained"))
+        for each in losses:
+            self.tick(self._fraction, each)
+        if not self.predicts:
+            return
+        self.model.learn()
+        for left in range(rounds // 2, 0, -1):
+            self.model.fit(band.window)
+            self.model.learn()
+            self._advance(left)
 
     def follow(self, traces: Tensor) -> bool:
         """Move on to a further frame, unless it is too unlike the last."""
-        components, self._unmix = _principal_components(traces)
-        self._fraction, self._steps = 0, 2 * FOLLOWING_STEPS
-        if len(components) != len(self._components):
-            return False
-        now, before = self._model.overlap(torch.cat([components, self._components])).view(2, -1).sum(1).tolist()
-        if not now > ALIKE * before:
-            return False
-        self._solve(components, self.band.window, FOLLOWING_STEPS)
-        self._model.learn(self._dual)
-        return True
+        self._fraction = 0
+        now, before = self.model.overlap(traces).tolist()
+        if alike := now > ALIKE * before:
+            self.model.follow(traces)
+        return alike
 
-    def sources(self, traces: Tensor, learned_from: bool) -> tuple[Sources, Tensor]:
-        """The latest frame's sources and amplitudes, at the wavelengths that it was `learned_from` or at others."""
-        model, window, sources = self._model, self.band.window, self._model.sources.for_image()
-        start = torch.tensordot(self._unmix, self._dual[:-1], 1) if learned_from else None
-        steps = self._steps if learned_from and len(traces) < len(self._dual) else IMAGE_STEPS
-        dual = model.solve(sources, traces, window, start, steps)
-        return sources, sources.amplitudes(fft(dual, norm="ortho"))
+    def _try(self, model: Model, traces: Tensor, rounds: int) -> Trial:
+        """The first half of the rounds. Some detectors are held out of them, and of the rough start too."""
+        held = upload(held_out(self.band.layout).astype(np.float32), traces.device)
+        known, tests = self.band.window * (1 - held[:, None]), []
+        model.start(traces, known)
+        for number in range(ceil(rounds / 2)):
+            if number:
+                model.learn()
+            model.fit(known)
+            self._advance(rounds - number)
+            tests.append(self._test(model, held))
+        misfits, explained, scores = torch.stack(tests, 1).tolist()
+        losses = [{"fit": fit, "held-out": 1 - share} for fit, share in zip(misfits, explained, strict=True)]
+        return Trial(model, explained[-1], scores[-1] > CHANCE, losses)
 
-    def _solve(self, components: Tensor, window: Tensor, steps: int) -> None:
-        model, self._components = self._model, components
-        self._dual = model.solve(model.sources, model.with_drawn(components), window, self._dual, steps)
+    def _advance(self, rounds_left: int) -> None:
+        """After a round. How many trials there will be is not known, so each takes its share of what is left."""
+        self._fraction += (1 - self._fraction) / (rounds_left + 1)
 
-    def _test(self, traces: Tensor, held: Tensor) -> None:
-        """Compare the model's traces with the real ones, and report the errors at fitted and `held` detectors."""
-        band, sources = self.band, self._model.sources
-        guess = fft(ifft(sources.sound(sources.amplitudes(fft(self._dual[:-1], norm="ortho")))) * band.window)
-        truth, weight = fft(traces, norm="ortho"), band.colour.square()
+    def _test(self, model: Model, held: Tensor) -> Tensor:
+        """The share missed at the fitted detectors, that explained at the `held` ones, and its score against luck."""
+        band, (guess, truth) = self.band, model.prediction()
+        guess, weight = fft(ifft(guess) * band.window), band.colour.square()
         agreement = (guess * truth.conj()).real.sum(0) * held[:, None]
         # Each octave's correlation, in standard deviations of what luck gives. A model may be right in only a few.
         octave = (band.frequency / band.alias).clamp(2**-2, 2**4).log2().floor()
@@ -98,20 +133,4 @@ class Fit:
         multiple = ratio(shared, guessed @ held).clamp(0, 1)  # of the guess, that fits the held-out traces best
         explained = ratio(multiple * (2 * shared - multiple * (guessed @ held)), heard @ held)
         misfit = ratio(missed @ (1 - held), heard @ (1 - held))
-        fit, self.explained, score = torch.stack([misfit, explained, scores.clamp_min(0).norm()]).tolist()
-        self.predicts = score > CHANCE
-        self.tick(self._fraction, {"fit": fit, "held-out": 1 - self.explained})
-
-
-def _principal_components(traces: Tensor) -> tuple[Tensor, Tensor]:
-    """The strongest mixtures of the wavelengths, with a wavelength's power; and the matrix that takes them back.
-
-    Their count is odd, because with the drawn scan they fill the kernels' pairs of channels.
-    """
-    if len(traces) == 1:
-        return traces, torch.ones_like(traces[:, 0, :1])
-    count, rows = COMPONENTS if len(traces) >= COMPONENTS else 1, torch.view_as_real(traces).flatten(1)
-    vectors = np.linalg.eigh((rows @ rows.T).cpu().numpy())[1][:, -count:]
-    vectors = vectors * np.where(vectors[-1] < 0, -1, 1)  # the same signs in every frame
-    mix, scale = upload(vectors.astype(np.complex64), traces.device), (count / len(traces)) ** 0.5
-    return torch.tensordot(mix.T * scale, traces, 1), mix / scale
+        return torch.stack([misfit, explained, scores.clamp_min(0).norm()])

@@ -9,7 +9,7 @@ from torch import Tensor
 from pa_tui.geometry.grid import Grid
 from pa_tui.methods.peel.arrays import dense_array
 from pa_tui.methods.peel.band import Band, Segments
-from pa_tui.methods.peel.sources import Sources
+from pa_tui.methods.peel.lattice import Points
 from pa_tui.progress import Tick
 from pa_tui.recon.backproject import backproject_subsets
 from pa_tui.recon.memory import piece, upload
@@ -38,7 +38,7 @@ class DenseArray:
             for fine, coarse, offset in zip(grid.axes, axes, offsets, strict=True)
         ][::-1]
 
-    def image(self, sources: Sources, amplitudes: Tensor, tick: Tick) -> Tensor:
+    def image(self, sources: Points, amplitudes: Tensor, tick: Tick) -> Tensor:
         """(images, z, y, x) of sources with these amplitudes."""
         band, segments, count = self._band, self._segments, len(amplitudes)
         traces = band.window.new_empty(count, self._layout.detectors, self._samples)

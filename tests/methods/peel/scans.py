@@ -5,6 +5,7 @@ from functools import cache
 
 import numpy as np
 import torch
+from scipy import ndimage
 
 from pa_tui.config import Settings
 from pa_tui.geometry import arrays
@@ -35,6 +36,19 @@ def vessels():
     faint = np.r_[along * [0.3, -0.9, 0.3] + [9e-4, 0, -7e-4], along * [-0.5, 0.2, 0.84] + [-4e-4, 9e-4, 0]]
     phantom = Phantom(np.concatenate([*lines, faint]), np.r_[np.ones(9 * len(along)), np.full(len(faint), 0.6)])
     return phantom, tuple(np.rint((faint[:, 2 - k] - CUBE.x[0]) / 1e-4).astype(int) for k in range(3))
+
+
+@cache
+def tree():
+    """Thick vessels that branch into ever thinner and fainter ones, under 48 detectors and under 1,500."""
+    scene = Scene(size=64, seed=1004)
+    grid = Grid.from_fov([-3.2e-3, 3.2e-3] * 3, 1e-4)
+    return tuple(scan(make_phantom(scene), arrays.sphere(count, 0.025), grid, "ubp") for count in (48, 1500))
+
+
+def faint_ridges(reference):
+    level = reference / reference.max()
+    return (level > 0.08) & (level < 0.25) & (level > 0.8 * torch.tensor(ndimage.maximum_filter(level, 5)))
 
 
 def scan(phantom, positions, grid, kind="hilbert", speed=1500, delay=0.0, samples=1024, spoil=lambda raw: raw):

@@ -7,10 +7,11 @@ import torch
 from scipy import ndimage
 
 from pa_tui.config import Settings
+from pa_tui.flags import NOT_PEELED
 from pa_tui.geometry.grid import Grid
 from pa_tui.geometry.layout import Layout
 from pa_tui.geometry.surface import weighted_normals
-from pa_tui.methods.peel.cleaner import NOT_PEELED, Peel
+from pa_tui.methods.peel.cleaner import Peel
 from pa_tui.methods.peel.fitting import Fit
 from pa_tui.recon.backproject import backproject
 from pa_tui.recon.filters import filter_traces

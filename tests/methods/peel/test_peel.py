@@ -8,9 +8,9 @@ from hypothesis import strategies as st
 from scipy import ndimage
 
 import pa_tui
+from pa_tui.flags import NOT_PEELED
 from pa_tui.geometry import arrays
 from pa_tui.geometry.grid import Grid
-from pa_tui.methods.peel.cleaner import NOT_PEELED
 from pa_tui.recon.backproject import backproject
 from pa_tui.recon.filters import filter_traces
 from pa_tui.simulate import Phantom, Scene, write_scan
@@ -31,8 +31,8 @@ def test_faint_vessels_rise_out_of_the_streaks():
 
     assert found(direct) < 0.3 and found(peeled) > 0.9
     assert gain_db(direct, peeled, reference) > 10
-    assert 0.8 < peeled[faint].mean() / reference[faint].mean() < 1.1
-    assert 0.92 < peeled[bright].mean() / reference[bright].mean() < 1.05
+    assert 0.9 < peeled[faint].mean() / reference[faint].mean() < 1.1
+    assert 0.97 < peeled[bright].mean() / reference[bright].mean() < 1.05
     assert 0.7 < cleaned.metrics["explained"] == pytest.approx(1 - curves["held-out"][-1])
     assert len(curves["fit"]) == len(curves["held-out"]) > 2
     assert not cleaned.flags

@@ -1,0 +1,128 @@
+"""The model for vessels and other compact absorbers in a uniform medium: few sources, none of them negative.
+
+Light only heats, so the initial pressure is never negative. A thin vessel is heard by few detectors, and a Gaussian
+model shares its sound out among all the points that might have made it, which dims it. Sources that cannot cancel each
+other have no such freedom. With y the mean of the wavelengths and A the map of `lattice.py`, this model minimises
+
+    |y - A s|^2 / 2 + sum of penalty_j s_j,    over s >= 0
+
+by FISTA (Beck and Teboulle, SIAM J. Imaging Sciences 2, 2009). The penalty is lower where the last round found sources
+(after Candes, Wakin and Boyd, J. Fourier Anal. Appl. 14, 2008). It only chooses the points: the amplitudes that are
+imaged come from least squares on those points, with no penalty and no bound, and so are linear in the traces.
+
+The constants were chosen on simulated vessel trees and discs. Halving or doubling one moves the gain by under 0.5 dB.
+"""
+
+from dataclasses import replace
+
+import torch
+from torch import Tensor
+from torch.fft import fft, ifft
+
+from pa_tui.methods.peel.band import Band
+from pa_tui.methods.peel.lattice import Lattice, Points
+from pa_tui.methods.peel.solver import conjugate_residuals, dot, power, ratio
+
+# A point's pulse is sharper than the traces by the spectrum of the object. For vessels that falls as 1 / f, and faster
+# above this share of the band. It is only a start, from which the learned pulse ends within 15 % of a simulated one.
+KNEE = 0.2
+THRESHOLD = 3  # the penalty where there are no sources, in standard deviations of the residual's pull
+RELIEF = 0.5  # the amplitude nearby, over its mean, that halves the penalty
+POOL = 0.7  # lattice steps that count as nearby
+STEPS = 12  # of FISTA in a round; the image's solver takes twice as many
+
+
+class SparseModel:
+    """See `fitting.Model`. It works on as many points as there are complex samples, chosen anew in each round."""
+
+    def __init__(self, band: Band, lattice: Lattice) -> None:
+        self._band, self._lattice, self._blur = band, lattice, lattice.blur(POOL)
+        self._count = min(band.window.numel(), lattice.most)
+        frequency = band.frequency / band.top
+        sharpening = 1 + (frequency / KNEE).square()
+        # Under this weight a point's pulse rises as f, which makes all of a volume's waves equally stiff.
+        self._weight = (band.shape / sharpening).square()
+        pulse = lattice.flat_pulse * frequency * sharpening
+        self._points = lattice.points(torch.arange(1, device=pulse.device), pulse)
+        self._amplitudes = pulse.new_zeros(1)
+
+    def start(self, traces: Tensor, window: Tensor) -> None:
+        self._heard = _mean_spectra(traces)
+        self._sounded = torch.zeros_like(self._heard)
+
+    def fit(self, window: Tensor) -> None:
+        self._window = window
+        self._descend(self._choose_points())
+
+    def prediction(self) -> tuple[Tensor, Tensor]:
+        return self._sounded, self._heard
+
+    def learn(self) -> None:
+        """Scale and turn the pulse at each frequency, by least squares. That finds the receiver's phase too."""
+        sounded, heard = (fft(ifft(each) * self._window) for each in (self._sounded, self._heard))
+        missed = (sounded.conj() * (heard - sounded)).sum((0, 1))
+        sums = torch.stack([missed.real, missed.imag, power(sounded).sum((0, 1))]) * self._weight
+        real, imaginary, energy = sums @ self._band.in_frequency
+        energy = energy + 1e-4 * energy.max()  # where the model is silent, the pulse stays
+        change = torch.complex(1 + ratio(real, energy), ratio(imaginary, energy))
+        self._points, self._sounded = replace(self._points, pulse=self._points.pulse * change), self._sounded * change
+
+    def overlap(self, traces: Tensor) -> Tensor:
+        pull = self._points.pull(torch.cat([_mean_spectra(traces), self._heard]) * self._weight)
+        return power(pull) @ self._amplitudes.square()
+
+    def follow(self, traces: Tensor) -> None:
+        self._heard = _mean_spectra(traces)
+        self.fit(self._band.window)
+
+    def sources(self, traces: Tensor, learned_from: bool) -> tuple[Points, Tensor]:
+        """The amplitudes found so far precondition the solver, so it settles what the traces leave open like them."""
+        found = self._amplitudes.topk(max(1, int(self._amplitudes.count_nonzero())), sorted=False).indices.sort().values
+        points = self._lattice.points(self._points.indices[found], self._points.pulse)
+
+        def pull(spectra: Tensor) -> Tensor:
+            return points.pull(self._weighted(spectra)).real
+
+        target, precondition = pull(fft(traces, norm="ortho")), self._amplitudes[found].mul
+        solved = conjugate_residuals(lambda s: pull(points.sound(s.cfloat())), precondition, target, None, 2 * STEPS)
+        return points, solved.cfloat()
+
+    def _choose_points(self) -> Tensor:
+        """Half stay at and around the sources so far, and half go where the residual pulls. Returns penalties."""
+        lattice, pulse = self._lattice, self._points.pulse
+        pull = torch.cat([part[0].real for part in lattice.pulls(self._weighted(self._heard - self._sounded), pulse)])
+        amplitudes = torch.zeros_like(pull).index_copy_(0, self._points.indices, self._amplitudes)
+        nearby = self._blur(amplitudes)
+        stays = nearby > nearby.topk(self._count // 2 + 1, sorted=False).values.min()
+        self._points = lattice.largest(self._blur(pull).masked_fill_(stays, torch.inf), self._count, pulse)
+        self._amplitudes, nearby = amplitudes[self._points.indices], nearby[self._points.indices]
+        return THRESHOLD * pull.std(correction=0) / (1 + ratio(nearby, RELIEF * nearby.mean()))
+
+    def _descend(self, penalty: Tensor) -> None:
+        """The step is one over the largest curvature met so far, which spares finding the largest that there is."""
+        now = ahead = self._amplitudes
+        sounded = sounded_ahead = self._sound(now)
+        for number in range(STEPS):
+            slope = self._points.pull(self._weighted(self._heard - sounded_ahead))[0].real - penalty
+            if not number:
+                curvature = self._curvature(rising := slope.clamp_min(0), self._sound(rising))
+            before, now = now, (ahead + ratio(slope, curvature)).clamp_min_(0)
+            sounded_before, sounded = sounded, self._sound(now)
+            curvature = curvature.maximum(self._curvature(now - ahead, sounded - sounded_ahead))
+            reach = 1 + number / (number + 3)
+            ahead, sounded_ahead = before.lerp(now, reach), sounded_before.lerp(sounded, reach)
+        self._amplitudes, self._sounded = now, sounded
+
+    def _curvature(self, step: Tensor, sound: Tensor) -> Tensor:
+        return ratio(dot(sound, self._weighted(sound)), dot(step, step))
+
+    def _sound(self, amplitudes: Tensor) -> Tensor:
+        return self._points.sound(amplitudes.cfloat()[None])
+
+    def _weighted(self, spectra: Tensor) -> Tensor:
+        """The misfit is dot(residual, this of the residual): only samples in the window count."""
+        return fft(ifft(fft(ifft(spectra).mul_(self._window)).mul_(self._weight)).mul_(self._window))
+
+
+def _mean_spectra(traces: Tensor) -> Tensor:
+    return fft(traces.mean(0, keepdim=True), norm="ortho")
