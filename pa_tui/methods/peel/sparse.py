@@ -10,7 +10,7 @@ by FISTA (Beck and Teboulle, SIAM J. Imaging Sciences 2, 2009). The penalty is l
 (after Candes, Wakin and Boyd, J. Fourier Anal. Appl. 14, 2008). It only chooses the points: the amplitudes that are
 imaged come from least squares on those points, with no penalty and no bound, and so are linear in the traces.
 
-The constants were chosen on simulated vessel trees and discs. Halving or doubling one moves the gain by under 0.5 dB.
+Each constant is the best of a few values, on simulated vessel trees.
 """
 
 from dataclasses import replace
@@ -26,7 +26,7 @@ from pa_tui.methods.peel.solver import conjugate_residuals, dot, power, ratio
 # A point's pulse is sharper than the traces by the spectrum of the object. For vessels that falls as 1 / f, and faster
 # above this share of the band. It is only a start, from which the learned pulse ends within 15 % of a simulated one.
 KNEE = 0.2
-THRESHOLD = 3  # the penalty where there are no sources, in standard deviations of the residual's pull
+THRESHOLD = 3.5  # the penalty where there are no sources, in standard deviations of the residual's pull
 RELIEF = 0.5  # the amplitude nearby, over its mean, that halves the penalty
 POOL = 0.7  # lattice steps that count as nearby
 STEPS = 12  # of FISTA in a round; the image's solver takes twice as many
@@ -84,8 +84,8 @@ class SparseModel:
             return points.pull(self._weighted(spectra)).real
 
         target, precondition = pull(fft(traces, norm="ortho")), self._amplitudes[found].mul
-        solved = conjugate_residuals(lambda s: pull(points.sound(s.cfloat())), precondition, target, None, 2 * STEPS)
-        return points, solved.cfloat()
+        solved = conjugate_residuals(lambda s: pull(points.sound(s + 0j)), precondition, target, None, 2 * STEPS)
+        return points, solved + 0j
 
     def _choose_points(self) -> Tensor:
         """Half stay at and around the sources so far, and half go where the residual pulls. Returns penalties."""
@@ -117,7 +117,7 @@ class SparseModel:
         return ratio(dot(sound, self._weighted(sound)), dot(step, step))
 
     def _sound(self, amplitudes: Tensor) -> Tensor:
-        return self._points.sound(amplitudes.cfloat()[None])
+        return self._points.sound(amplitudes[None] + 0j)
 
     def _weighted(self, spectra: Tensor) -> Tensor:
         """The misfit is dot(residual, this of the residual): only samples in the window count."""
