@@ -6,6 +6,7 @@ import numpy as np
 
 # From 0 to 1. It avoids green and grey, so that colour-blind readers can follow it and tell it from the anatomy.
 SO2_COLOURS = ((44, 75, 216), (63, 155, 232), (159, 216, 239), (255, 230, 128), (251, 141, 61), (224, 30, 30))
+LEAST_SO2_SPAN = 10  # per cent, of a chart's axis: on a narrower one, noise looks like a trend
 HUES, SHADES = 101, 256
 DIMMEST = 0.45  # of a colour's brightness, where the anatomy is black. Any darker, and orange reads as red
 

@@ -86,7 +86,8 @@ class Layers:
                 levels.append(weakest_signal(total, signed, self.settings.threshold))
             for name, frames in amounts[self.spectral].items():
                 projections.setdefault(name, []).extend(frames.max(1 + VIEWS[self.grid.main_view]))
-        return float(np.median(levels)), projections
+        # The lowest, or a bolus of dye would mask the blood in the frames before it. A blank frame has no level.
+        return min((level for level in levels if level > 0), default=0), projections
 
     def read(self, box: Box = WHOLE, frames: range | None = None) -> Iterator[Values]:
         """The stored images and any envelope, a few frames at a time."""

@@ -36,6 +36,12 @@ class Motion:
     def moved(self) -> np.ndarray:
         return self.shift_mm > self.limit_mm
 
+    @property
+    def summary(self) -> str:
+        """With most frames moving, as in a drift, there is no usual position to judge them by."""
+        moved, frames = int(self.moved.sum()), len(self.moved)
+        return f"{moved} of {frames} frames moved" + "; too many to trust the rest" * (2 * moved > frames)
+
 
 def measure_motion(stacks: Iterable[tuple[str, Stack]]) -> Motion:
     """From the stacks of some views of one scan: a plane, or a volume's projections."""
@@ -44,10 +50,14 @@ def measure_motion(stacks: Iterable[tuple[str, Stack]]) -> Motion:
     return Motion(*(np.take_along_axis(each, worst, 1)[:, 0] for each in (shifts, limits)))
 
 
+def check_enough_frames(frames: int, name: str) -> None:
+    if frames < FEWEST_FRAMES:
+        raise AnalysisError(f"{name} has too few frames to tell which moved. That takes {FEWEST_FRAMES}.")
+
+
 def _shifts(stack: Stack, view: str) -> np.ndarray:
     """The shifts and their limits, each (frames, wavelengths)."""
-    if stack.frames < FEWEST_FRAMES:
-        raise AnalysisError(f"{stack.name} has too few frames to tell which moved. That takes {FEWEST_FRAMES}.")
+    check_enough_frames(stack.frames, stack.name)
     columns, rows = stack.grid.view_axes(view)
     factors = [max(1, round(len(axis) / SIDE)) for axis in (rows, columns)]
     steps = [

@@ -71,7 +71,8 @@ class Region:
             held = f"is the plane {'xyz'[axis]} = {own[0]:g}" if len(own) == 1 else f"runs from {first:g} to {last:g}"
             raise AnalysisError(
                 f'Region "{self.name}" lies outside the grid of {image}: its {"xyz"[axis]} runs from {low:g} to '
-                f"{high:g} mm, and the image {held}. Give x0,x1,y0,y1[,z0,z1] in mm, in the image's coordinates."
+                f"{high:g} mm, and the image {held}. Give x0,x1,y0,y1[,z0,z1] in mm, in the image's coordinates"
+                f"{f', such as x0,x1,{own[0]:g},{own[0]:g},z0,z1' * (axis == 1 and len(own) == 1)}."
             )
 
     def voxels(self, grid: Grid) -> tuple[Box, np.ndarray]:

@@ -7,6 +7,7 @@ from itertools import pairwise
 import numpy as np
 
 TIMESTAMPS, FILE_DATES = "the scans' timestamps", "the files' dates"
+OVERLAPPING = "dates that overlap, so the times are wrong"
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,4 +51,6 @@ def start_times(timings: Sequence[Timing]) -> tuple[np.ndarray, str]:
         starts, clock = np.array([each.first_timestamp_s for each in timings], float), TIMESTAMPS
     else:
         starts, clock = np.array([each.written - each.duration for each in timings]), FILE_DATES
+        spans = sorted(zip(starts, (each.written for each in timings), strict=True))
+        clock = OVERLAPPING if any(later < end for (_, end), (later, _) in pairwise(spans)) else clock
     return starts - starts.min(initial=np.inf), clock

@@ -56,9 +56,13 @@ class Unmixer:
         self.names = (HB, HBO2, THB, SO2, *names[2:])
 
     def amounts(self, images: np.ndarray) -> dict[str, np.ndarray]:
-        """Every layer but sO2, as (frames, ...), from (frames, wavelengths, ...)."""
+        """Every layer but sO2, as (frames, ...), from (frames, wavelengths, ...). A missed pulse gives NaN."""
         used = images if len(self._used) == images.shape[1] else images[:, self._used]
-        amounts = self._matrix @ used.reshape(*used.shape[:2], -1)
+        rows = used.reshape(*used.shape[:2], -1)
+        amounts = self._matrix @ rows
+        if not rows[..., rows.shape[2] // 2].all():  # a quick look first
+            lit = np.asarray(rows.any(2))
+            amounts[lit.any(1) & ~lit.all(1)] = np.nan
         names = (name for name in self.names if name != SO2)
         return {name: amounts[:, row].reshape(len(used), *used.shape[2:]) for row, name in enumerate(names)}
 

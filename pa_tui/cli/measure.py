@@ -60,4 +60,5 @@ def measure(
     first = list(islice(found, 1))  # so that a refusal leaves no header behind
     write_csv(sys.stdout, table, chain(first, found))
     for result in sorted(results, key=lambda result: result.timing.written) if keep or carried else ():
-        result.keep_regions(regions, carried)
+        if all(region.fits(result.grid) for region in regions):
+            result.keep_regions(regions, carried)

@@ -1,6 +1,6 @@
-"""A results folder as a viewer sees it, with no engine and no scans. Nothing is written."""
+"""A results folder as a viewer sees it, with no engine and no scans. Only regions are written to it."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -13,13 +13,15 @@ from pa_tui.engine.client import Client
 from pa_tui.engine.model import Changes, RunSummary, ScanSummary, State, Status
 from pa_tui.engine.paths import Paths
 from pa_tui.errors import EngineError, ResultError
-from pa_tui.results import Result
+from pa_tui.results import Result, edit_notes
+from pa_tui.results.carrying import carry, read_carried
+from pa_tui.shares import PATIENCE_S, Share
 
 READ_ONLY = "This is a results folder, open for reading. To process or annotate, watch the scans' folder."
 
 
 class Archive(Client):
-    """It reads those runs once, and refuses every request that would write."""
+    """It reads those runs once, and refuses every request but those about regions."""
 
     def __init__(self, folder: Path, runs: list[Path], unmixing: UnmixingSettings | None = None) -> None:
         super().__init__(Paths(folder, folder, folder))
@@ -33,11 +35,12 @@ class Archive(Client):
             self.notice = f"{unread} of {len(runs)} runs cannot be read. `pa-tui export --format csv` says why."
         numbers = {path: number for number, path in enumerate(runs, 1)}
         self._runs: dict[int, list[RunSummary]] = {}
-        self._sources: dict[int, Path] = {}
+        self._latest: dict[int, Result] = {}
+        self._share = Share(PATIENCE_S)
         scans = []
         for scan_id, results in enumerate(by_folder.values(), 1):
             self._runs[scan_id] = [_run(result, numbers[result.path], scan_id) for result in results]
-            self._sources[scan_id] = results[-1].source
+            self._latest[scan_id] = results[-1]
             scans.append(_scan(results, self._runs[scan_id][-1]))
         self._scans, self._changes = {scan.id: scan for scan in scans}, Changes(True, scans)
 
@@ -49,7 +52,7 @@ class Archive(Client):
         return self._runs[scan_id]
 
     def source(self, scan: ScanSummary) -> Path:
-        return self._sources[scan.id]
+        return self._latest[scan.id].source
 
     def status(self) -> Status:
         return Status(results=str(self.folder), counts={State.DONE.value: len(self._runs)})
@@ -58,15 +61,33 @@ class Archive(Client):
         return self._settings
 
     def place_regions(self, scan_ids: Iterable[int], placed: Iterable[Region], removed: Iterable[str] = ()) -> None:
-        """They last until the viewer closes."""
-        placed, removed = list(placed), list(removed)
-        scans = [self._scans[scan_id] for scan_id in scan_ids]
+        """If they cannot be saved, they still last until the viewer closes."""
+        placed, removed, scans = list(placed), list(removed), [self._scans[scan_id] for scan_id in scan_ids]
         changed = [replace(scan, regions=merged(scan.regions, placed, removed)) for scan in scans]
         self._scans |= {scan.id: scan for scan in changed}
         self._changes = replace(self._changes, scans=[*self._changes.scans, *changed])
 
+        def save() -> None:
+            for result in (self._latest[scan.id] for scan in scans):
+                with edit_notes(result.path.parent) as notes:
+                    notes.place_regions(result.fingerprint, placed, removed)
+
+        self._save(save)
+
     def carry_regions(self, scan_id: int, regions: Iterable[Region]) -> None:
-        """No scan is to come."""
+        result = self._latest[scan_id]
+        self._save(lambda: carry(result.path.parents[1], list(regions), result.timing.written))
+
+    def carried_regions(self) -> tuple[Region, ...]:
+        return next((read_carried(result.path.parents[1]).regions for result in self._latest.values()), ())
+
+    def _save(self, write: Callable[[], None]) -> None:
+        try:
+            self._share.call(write)
+        except OSError as error:
+            raise EngineError(
+                f"{self.folder} cannot be written ({error.strerror}). Copy it to a place of your own."
+            ) from None
 
     def start_engine(self) -> None:
         raise EngineError(READ_ONLY)

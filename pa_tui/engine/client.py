@@ -192,6 +192,12 @@ class Client:
         """Scans that are written after that one get these regions with their first result. No regions stop that."""
         self._request(requests.CarryRegions(scan_id, [*map(asdict, regions)]))
 
+    def carried_regions(self) -> tuple[Region, ...]:
+        """It reads the results folder, and so may wait."""
+        from pa_tui.results.carrying import read_carried
+
+        return read_carried(Path(self.status().results or self.paths.results)).regions
+
     def accept_speed(self, scan_id: int, speed_of_sound: float | None, fingerprint: str | None = None) -> None:
         """For this scan's later runs; it starts none. For all scans, use `set_defaults`."""
         self._checked({"signal.speed_of_sound": speed_of_sound})

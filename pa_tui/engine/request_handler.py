@@ -2,7 +2,9 @@
 
 import json
 import logging
+from collections import deque
 from collections.abc import Callable, Iterator
+from itertools import islice
 from typing import Any
 
 from pa_tui.acquisition import Stamp
@@ -18,6 +20,7 @@ from pa_tui.errors import PaTuiError
 
 log = logging.getLogger(__name__)
 
+PLACED_AT_ONCE = 10  # scans; the rest of a long series is a chore
 KINDS = {action: kind for kind, action in requests.ACTIONS.items()}
 
 
@@ -25,6 +28,7 @@ class RequestHandler:
     def __init__(self, store: Store, sync: Sync, live: LiveSettings, later: Callable[[Iterator[None]], None]) -> None:
         self.stopping: int | None = None  # the pid that was asked to stop
         self._store, self._sync, self._live, self._later = store, sync, live, later
+        self._placings: deque[tuple[int, list[dict[str, Any]], list[str]]] = deque()
 
     def serve(self) -> None:
         self._store.serve_requests(self._try)
@@ -50,8 +54,10 @@ class RequestHandler:
             case requests.Annotate(scan_id, fields, run, fingerprint):
                 self._sync.annotate(scan_id, fields, run, fingerprint)
             case requests.PlaceRegions(scan_ids, placed, removed):
-                placing = self._place_regions(scan_ids, placed, removed)
-                next(placing, None)  # the scan on screen at once, and the later ones as a chore
+                self._placings.extend((scan_id, placed, removed) for scan_id in scan_ids)
+                placing = self._place_regions()
+                for _ in islice(placing, PLACED_AT_ONCE):
+                    pass
                 self._later(placing)
             case requests.CarryRegions(scan_id, regions):
                 self._sync.carry_regions(scan_id, [Region(**each) for each in regions])
@@ -66,9 +72,10 @@ class RequestHandler:
                     self._store.fail(run_id, f"The scan is {MISSING}. Put it back, then retry.")
             self._sync.update_labels(scan.id)
 
-    def _place_regions(self, scan_ids: list[int], placed: list[dict[str, Any]], removed: list[str]) -> Iterator[None]:
-        for scan_id in scan_ids:
-            self._sync.place_regions(scan_id, placed, removed)
+    def _place_regions(self) -> Iterator[None]:
+        """All requests share one queue, so that a later edit never overtakes an earlier one."""
+        while self._placings:
+            self._sync.place_regions(*self._placings.popleft())
             yield
 
     def _process_old(self) -> Iterator[None]:

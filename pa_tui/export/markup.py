@@ -13,7 +13,7 @@ Curve = tuple[np.ndarray, np.ndarray]
 INKS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#555555")  # Okabe and Ito's, for colour-blind readers
 DASHES = ("none", "5 2", "2 2", "7 2 2 2")  # for a printer without colour
 HEIGHT, LEFT, RIGHT, TOP, BOTTOM = 160, 54, 12, 8, 32
-MOST_DOTS = 40
+WIDTH, MOST_DOTS = 270, 40
 
 
 def text(words: str) -> str:
@@ -30,14 +30,15 @@ def table(heading: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
     return f"<table>{''.join(f'<tr>{line}' for line in lines)}</table>"
 
 
-def chart(title: str, unit: str, curves: Mapping[str, Curve], width: int = 270) -> str:
+def chart(title: str, unit: str, curves: Mapping[str, Curve], width: int = WIDTH, least_span: float = 0) -> str:
     """A figure with an SVG line for each (x, y). NaN is left out, and with nothing left there is no figure."""
     drawn = {
         name: thin(x[known], y[known], width // 2) for name, (x, y) in curves.items() if (known := np.isfinite(y)).any()
     }
     if not drawn:
         return ""
-    (left, right), (bottom, top) = (span(np.concatenate([each[k] for each in drawn.values()])) for k in (0, 1))
+    across, up = (np.concatenate(each) for each in zip(*drawn.values(), strict=True))
+    (left, right), (bottom, top) = span(across), span(up, least_span)
 
     def place(x: np.ndarray, y: np.ndarray) -> list[tuple[float, float]]:
         across = np.interp(x, (left, right), (LEFT + 4, width - RIGHT))

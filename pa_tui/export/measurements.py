@@ -13,9 +13,10 @@ import numpy as np
 
 from pa_tui.analysis.courses import measure_course
 from pa_tui.analysis.layers import Layers
-from pa_tui.analysis.motion import FEWEST_FRAMES
+from pa_tui.analysis.motion import FEWEST_FRAMES, check_enough_frames
 from pa_tui.analysis.profiles import measure_profile
 from pa_tui.analysis.regions import Region
+from pa_tui.analysis.spectra import SO2
 from pa_tui.analysis.timeline import start_times
 from pa_tui.analysis.unmixing import CAUTION
 from pa_tui.config.unmixing import UnmixingSettings
@@ -100,14 +101,20 @@ def rows(results: Sequence[Result], question: Question, remark: Callable[[str], 
     names = [region.name for region in question.regions]
     if twice := next((name for name in names if names.count(name) > 1), None):
         raise SettingsError(f'Two regions are named "{twice}". Give each a name of its own.')
-    if question.table != "motion":
-        results = _with_regions(results, question)
+    if question.still and question.frame is not None:
+        raise SettingsError("The mean of the still frames is one image, so it has no frame to choose.")
+    results = _measurable(results, question, remark)
     starts, clock = start_times([result.timing for result in results])
     if len(results) > 1:
         remark(f"The scans are placed in time by {clock}.")
     make = {"means": _means, "profiles": _profiles, "motion": _motion}[question.table]
     for index in starts.argsort(kind="stable"):
-        result = results[index].still_average() if question.still and question.table != "motion" else results[index]
+        result = results[index]
+        for flag in result.flags:
+            remark(f"{result.source.name}: {flag}")
+        if (question.still or question.table == "motion") and result.frames >= FEWEST_FRAMES:
+            remark(f"{result.source.name}: {result.motion.summary}")
+            result = result if question.table == "motion" else result.still_average()
         times = _listed((starts[index] + result.timing.frame_times_s).round(6))
         if None in times:
             remark(f"{result.source.name} has no timestamps. Set signal.frame_interval_s, and reprocess it.")
@@ -115,8 +122,27 @@ def rows(results: Sequence[Result], question: Question, remark: Callable[[str], 
             yield result.source.name, *row, result.path.name
 
 
+def _measurable(results: Sequence[Result], question: Question, remark: Callable[[str], None]) -> list[Result]:
+    """The runs that the question fits. If it fits none, it is refused before any work is done."""
+    found, refusals = [], []
+    for result in results if question.table == "motion" else _with_regions(results, question):
+        try:
+            if question.table == "motion":
+                check_enough_frames(result.frames, str(result.path))
+            else:
+                for region in _regions(result, question):
+                    region.check_fits(result.grid, str(result.path))
+            found.append(result)
+        except AnalysisError as refusal:
+            refusals.append(refusal)
+    if not found:
+        raise refusals[0]
+    for each in refusals:
+        remark(f"Left out: {each}")
+    return found
+
+
 def _with_regions(results: Sequence[Result], question: Question) -> list[Result]:
-    """The runs that have something to measure. A region that does not fit is refused before any work is done."""
     found = [result for result in results if _regions(result, question)]
     if not found:
         lines = question.table == "profiles"
@@ -125,9 +151,6 @@ def _with_regions(results: Sequence[Result], question: Question) -> list[Result]
             f"{' or the other runs' * (len(results) > 1)}. Give --{'line' if lines else 'region'} NAME=x0,x1,y0,y1 "
             "in mm, or place one in the viewer with I."
         )
-    for result in found:
-        for region in _regions(result, question):
-            region.check_fits(result.grid, str(result.path))
     return found
 
 
@@ -140,6 +163,10 @@ def _means(result: Result, question: Question, times: list[Any], remark: Callabl
     layers, frames = _layers(result, question, remark)
     for region in _regions(result, question):
         course = measure_course(layers, region, frames)
+        if SO2 in course.voxels and not course.voxels[SO2].any():
+            remark(
+                f'sO2 is masked in "{region.name}": its signal is weak. See unmixing.threshold and unmixing.spectra.'
+            )
         for layer, mean in course.mean.items():
             for nm, where in _wavelengths(result, mean[0]):
                 columns = (_listed(each[layer].T[where]) for each in (course.mean, course.std, course.voxels))

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from pa_tui.analysis.colours import LEAST_SO2_SPAN
 from pa_tui.analysis.courses import Course, measure_course
 from pa_tui.analysis.layers import Layers
 from pa_tui.analysis.motion import FEWEST_FRAMES
@@ -12,11 +13,12 @@ from pa_tui.analysis.profiles import measure_profile
 from pa_tui.analysis.spectra import HB, HBO2, SO2, THB
 from pa_tui.analysis.timeline import Timing, joined_course, start_times
 from pa_tui.errors import AnalysisError
-from pa_tui.export.markup import Curve, chart, paragraphs, table
+from pa_tui.export.markup import WIDTH, Curve, chart, paragraphs, table
 from pa_tui.results import Result
 from pa_tui.terminal.plots import number
 
 MOST_NAMED_FRAMES = 30
+SO2_TITLE = "sO2 in %"
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,7 +45,7 @@ def measure_scan(run: Result, layers: Layers) -> Measured:
     trends = dict(_trends(run, layers, courses))
     times, unit = timing.axis()
     if run.frames > 1:
-        charts += [chart(title, unit, {name: (times, y) for name, y in by.items()}) for title, by in trends.items()]
+        charts += [_course(title, unit, {name: (times, y) for name, y in by.items()}) for title, by in trends.items()]
     if courses and len(run.wavelengths_nm) > 1 and all(run.wavelengths_nm):
         nm, order = np.array(run.wavelengths_nm, float), np.argsort(np.array(run.wavelengths_nm, float))
         spectra = {name: (nm[order], each.mean[layers.spectral][0, order]) for name, each in courses.items()}
@@ -51,7 +53,7 @@ def measure_scan(run: Result, layers: Layers) -> Measured:
     if run.frames >= FEWEST_FRAMES:
         motion, moved = run.motion, (np.flatnonzero(run.motion.moved) + 1).tolist()
         curves = {"shift": (times, motion.shift_mm), "limit": (times, motion.limit_mm)}
-        charts.append(chart(f"Motion in mm: {len(moved)} of {run.frames} frames moved", unit, curves))
+        charts.append(chart(f"Motion in mm: {motion.summary}", unit, curves))
         named = ", ".join(map(str, moved[:MOST_NAMED_FRAMES])) + " and more" * (len(moved) > MOST_NAMED_FRAMES)
         problems += [f"Frames that moved: {named}."] * bool(moved)
     return Measured(_means(run, layers, courses) + "".join(charts) + paragraphs(problems, "flag"), timing, trends)
@@ -69,9 +71,13 @@ def over_the_scans(scans: Sequence[Measured]) -> str:
     html = ""
     for title, by_region in parts.items():
         curves: dict[str, Curve] = {name: joined_course(each) for name, each in by_region.items() if len(each) > 1}
-        html += chart(title, "s", curves, width=440)
+        html += _course(title, "s", curves, width=440)
     remark = paragraphs([f"The scans are placed in time by {clock}."], "small")
     return html and f"<section><h2>Over the scans</h2>{html}{remark}</section>"
+
+
+def _course(title: str, unit: str, curves: dict[str, Curve], width: int = WIDTH) -> str:
+    return chart(title, unit, curves, width, LEAST_SO2_SPAN if title == SO2_TITLE else 0)
 
 
 def _trends(run: Result, layers: Layers, courses: dict[str, Course]) -> Iterator[tuple[str, dict[str, np.ndarray]]]:
@@ -79,7 +85,7 @@ def _trends(run: Result, layers: Layers, courses: dict[str, Course]) -> Iterator
     if not courses:
         return
     for layer in (name for name in layers.unmixed_names if name not in (HB, HBO2)):
-        factor, title = (100, "sO2 in %") if layer == SO2 else (1, layer)
+        factor, title = (100, SO2_TITLE) if layer == SO2 else (1, layer)
         yield title, {name: factor * course.mean[layer] for name, course in courses.items()}
     if THB not in layers.unmixed_names:
         title = f"Mean at {nm:g} nm" if (nm := run.wavelengths_nm[0]) else "Mean"

@@ -8,6 +8,8 @@ from itertools import groupby
 from pathlib import Path
 from pkgutil import resolve_name
 
+import h5py
+
 from pa_tui.errors import ResultError, SettingsError
 from pa_tui.export.names import claim, description
 from pa_tui.results import Result, read_notes, run_files, scan_folder
@@ -25,6 +27,8 @@ FORMATS = (*IMAGE_FORMATS, "csv")
 
 def find_runs(path: Path) -> list[Path]:
     """A result file, the runs in a scan's folder, or those of every scan in a results folder."""
+    if path.is_file() and not (run_number(path.name) or h5py.is_hdf5(path)):
+        raise ResultError(f"{path} is not a pa-tui result. If it is a scan, run `pa-tui process` on it first.")
     if path.is_file():
         return [path if run_number(path.name) else Result(path).path]  # a scan given by mistake stops here
     if not path.is_dir():

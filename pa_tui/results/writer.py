@@ -175,7 +175,7 @@ class RunWriter:
         with edit_notes(folder) as notes:
             self.settle_cnr_boxes(notes, regions)
             if notes.named_regions is None:
-                notes.named_regions = read_carried(out).for_scan(details["scan_written"], self.grid) or None
+                notes.named_regions = read_carried(out).for_scan(plan.stamp, self.grid) or None
         with edit_notes(folder) as notes, partial_file(out) as drawn:
             # The notes may still speak of a run that was deleted; its number is not given out again.
             names = [*(path.name for path in run_files(folder)), *notes.self_checks, notes.keeper or ""]

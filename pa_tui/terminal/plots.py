@@ -26,6 +26,7 @@ def plot(
     log: bool = False,
     ascii_only: bool = False,
     legend: bool = True,
+    least_span: float = 0,
     x_ticks: Mapping[float, str] | None = None,
 ) -> Text:
     """Braille curves in at most `width` x `height` cells, over a legend that gives each one's last value.
@@ -40,7 +41,7 @@ def plot(
     import plotext  # takes 0.2 s, which a screen without a plot need not wait for
 
     left, right = span(np.concatenate([x for _, x, _ in drawn]))
-    bottom, top = span(np.concatenate([y for _, _, y in drawn]))
+    bottom, top = span(np.concatenate([y for _, _, y in drawn]), least_span)
     key = _legend(curves, width, log, ascii_only)[: max(0, height - 3)] if legend else []
     rows = height - len(key)
 
@@ -96,8 +97,10 @@ def _drawable(values: Series, log: bool) -> tuple[np.ndarray, np.ndarray]:
     return x[keep], np.log10(y[keep]) if log else y[keep]
 
 
-def span(values: np.ndarray) -> tuple[float, float]:
+def span(values: np.ndarray, least: float = 0) -> tuple[float, float]:
     low, high = float(values.min()), float(values.max())
+    if high - low < least:
+        return (low + high - least) / 2, (low + high + least) / 2
     if high - low > max(abs(high) * 1e-9, 1 / LARGEST):
         return low, high
     margin = min(max(abs(high) * 0.1, 0.5), max(abs(high) * 1e-6, 1))

@@ -118,8 +118,7 @@ class Viewer(App[None]):
     def poll(self) -> None:
         """While a dialog is open, the selection stays on the scan that it is about."""
         rebuilds = self.model.rebuilds
-        may_follow = any(isinstance(screen, BaseScreen) and screen.follows_scans for screen in self.screen_stack[-1:])
-        if not self.model.poll(may_follow):
+        if not self.model.poll(may_follow=len(self.screen_stack) == 1):
             return
         while self.model.rebuilds != rebuilds and len(self.screen_stack) > 1:
             self.pop_screen()  # a dialog's scan id may now belong to another scan

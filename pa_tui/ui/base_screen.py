@@ -44,11 +44,6 @@ class BaseScreen(Screen[str | None]):
     def prepare(self) -> None:
         """Bring the layout and the image panels up to date with the view model."""
 
-    @property
-    def follows_scans(self) -> bool:
-        """Whether the selection may move to a new scan while this screen is in front."""
-        return False
-
     def on_mount(self) -> None:
         self._panels = [panel for panel in self.query(Panel) if not isinstance(panel, ImagePanel)]
         self._diagnostic_timer = self.set_interval(0.02, self._collect_diagnostics, pause=True)

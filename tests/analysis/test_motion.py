@@ -54,6 +54,10 @@ def test_a_breath_in_one_wavelength_a_swelling_and_a_missed_pulse_are_flagged():
     assert np.flatnonzero(motion_of(noisy(frames, 0.01)).moved).tolist() == [2, 5, 9]
 
 
+def test_a_drift_is_not_passed_off_as_a_few_still_frames():
+    assert "too many to trust" in motion_of([ndimage.shift(dots(0), (0.4 * frame, 0)) for frame in range(20)]).summary
+
+
 def test_too_few_frames_are_refused_and_blank_ones_are_still():
     with pytest.raises(AnalysisError, match="too few frames"):
         motion_of([dots(0)] * 2)

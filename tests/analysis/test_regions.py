@@ -95,3 +95,7 @@ def test_scans_are_placed_by_the_scanners_clock_unless_it_starts_anew(stamps, st
     frames = (np.arange(3.0), np.arange(3.0), np.arange(6.0))
     found, used = start_times([*map(Timing, frames, stamps, (1000, 1100, 1200))])
     assert (found.tolist(), used) == (list(starts), clock)
+
+
+def test_file_dates_that_cannot_be_the_scans_own_are_called_wrong():
+    assert "wrong" in start_times([Timing(np.arange(10.0), None, written) for written in (1000, 1001)])[1]

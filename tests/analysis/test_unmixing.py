@@ -92,6 +92,15 @@ def test_noise_and_a_lifted_background_are_masked_and_a_faint_vessel_is_not(seed
     assert np.array_equal(~np.isnan(layers_of(images, (700, 850)).unmix(0)["sO2"][0]), amounts > 0.4)
 
 
+def test_a_bolus_does_not_mask_the_blood_and_a_missed_pulse_gives_no_number():
+    frames = spot(blood(0.8, FOUR)).repeat(5, 0)
+    frames[2:, :, 0, 8:, 10:] = 50 * frames.max()
+    frames[1, 1] = 0
+    layers = layers_of(frames, FOUR)
+    found = [layers.unmix(frame)["sO2"][0, 3, 4] for frame in range(5)]
+    assert found == pytest.approx([0.8, np.nan, 0.8, 0.8, 0.8], abs=0.003, nan_ok=True)
+
+
 def test_a_projection_shows_the_saturation_of_its_brightest_voxel(monkeypatch):
     monkeypatch.setattr(layers_module, "SLAB_VALUES", 200)
     images = np.zeros((1, 2, 7, 6, 5))

@@ -171,6 +171,13 @@ def test_carried_regions_make_a_course_over_the_scans_and_reach_the_report(tmp_p
     assert all(text in page for text in ("Over the scans", "Spectrum", "at half maximum", "fluence not corrected"))
 
 
+def test_a_scan_that_the_question_does_not_fit_is_left_out_of_a_folder(challenge, tmp_path):
+    (single,) = series(tmp_path, [0.6])
+    outcome = run("measure", single.path, challenge.path, "--table", "motion")
+    assert len(outcome.stdout.splitlines()) == 17 and "too few frames" in outcome.stderr
+    assert "4 of 16 frames moved" in outcome.stderr
+
+
 def test_regions_follow_a_renamed_scan(tmp_path):
     (result,) = series(tmp_path, [0.6])
     result.keep_regions([Region.parse(VEIN)])

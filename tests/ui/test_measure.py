@@ -1,16 +1,22 @@
 """sO2 and the measuring screen."""
 
 import csv
+import os
 import re
 import shutil
+import time
 
 import numpy as np
 import pytest
 
+import pa_tui
 from pa_tui.analysis.colours import SO2_COLOURS
+from pa_tui.analysis.regions import Region
+from pa_tui.engine.archive import Archive
 from pa_tui.results import Result
 from pa_tui.results.carrying import read_carried
 from pa_tui.simulate import Scene, write_scan
+from pa_tui.ui.app import Viewer
 from pa_tui.ui.render import cells, pixels
 from pa_tui.ui.render.cells import Drawing, Outline
 from pa_tui.ui.render.palette import SO2_MAP, ColourDepth, palette
@@ -65,7 +71,7 @@ async def test_regions_by_key_and_mouse_in_a_breathing_series(lab):
         await operator.select("a.h5")
         await operator.press("I", "%")
         screen, result = operator.app.screen, operator.model.run.result
-        await operator.sees("masked x-0.05 y-0.05 mm", "2 of 8 frames moved", "all but 6 7")
+        await operator.sees("masked x-0.05 y-0.05 mm", "2 of 8 frames moved", "leaves out frames 6 7")
         await operator.press(*["left"] * 12, "up", "shift+up", "shift+down", "shift+left", "shift+right", "down")
         assert float(re.search(r"([\d.]+)% x-1.25 y-0.05", operator.text)[1]) == pytest.approx(60, abs=5)
         await operator.press("e", "[", "]", "}", "}", "{", "n")
@@ -119,6 +125,55 @@ async def test_in_a_volume_the_cursor_and_a_new_region_take_the_depth_of_what_sh
         assert abs(float(re.search(r"% x\+0.\d+ y\S+ z(\S+)", operator.text)[1])) < 0.2
         await operator.press("b", "v", ".")
         await operator.until(lambda: percent(operator.text, "r1") == pytest.approx(95, abs=3))
+
+
+async def test_a_carried_course_outlasts_odd_scans_quick_edits_and_a_new_name(lab):
+    def names(scan):
+        return [region.name for region in lab.scans()[scan].regions]
+
+    write(lab, "0.h5")
+    async with lab.viewer((120, 36)) as operator:
+        await operator.select("0.h5")
+        await operator.press("home", "%", "I", *["left"] * 12, "b", "c")
+        np.save(lab.hot / "bad.npy", np.ones((3,) * 5))
+        await operator.until(lambda: "failed 1" in operator.text)
+        await operator.sees("over 1 scan")
+        write_scan(lab.hot / ".1.h5", PAIR)
+        os.utime(lab.hot / ".1.h5", (0, time.time() - 300))  # copied, with its date kept
+        (lab.hot / ".1.h5").rename(lab.hot / "1.h5")
+        await operator.sees("over 2 scans")
+        write(lab, "2.h5")
+        await operator.until(lambda: operator.scan.name == "2.h5" and "over 3 scans" in operator.text)
+
+        screen = operator.app.screen
+        for name, step in (("0.h5", 1), ("2.h5", -1), ("0.h5", -1)):  # all before anything is sent
+            scan = lab.scans()[name]
+            screen.placing.put(scan, "r1", Region("r1", (-1.5, -1, step, 0)))
+        await operator.press("n")
+        await operator.fill(name="vein")
+        await operator.press("enter")
+        await operator.until(lambda: [*map(names, ("0.h5", "1.h5", "2.h5"))] == [["vein"]] * 3)
+        await operator.sees("over 3 scans")
+
+        await operator.press("pagedown")
+        await operator.until(lambda: operator.scan.name != "2.h5")
+        await operator.select("0.h5")
+        await operator.press("x")
+        await operator.sees("this scan and")
+        await operator.press("enter")
+        await operator.until(lambda: [*map(names, ("0.h5", "2.h5"))] == [[], ["vein"]])
+        await operator.press("home", "c")
+        await operator.until(lambda: not lab.client.carried_regions())
+
+
+async def test_regions_that_are_placed_without_an_engine_are_kept(tmp_path):
+    write_scan(tmp_path / "a.h5", PAIR)
+    path = pa_tui.process(tmp_path / "a.h5", tmp_path / "results", {"method": "ubp", "metrics.self_check": 0}).path
+    async with Viewer(Archive(tmp_path / "results", [path])).run_test() as pilot:
+        await pilot.press("I", "e", "c", "escape")
+        await pilot.app.input.drained()
+    assert [*Result(path).regions.values()] == [*read_carried(tmp_path / "results").regions]
+    assert Result(path).regions["r1"].shape == "ellipse"
 
 
 @pytest.mark.skipif(shutil.which("tmux") is None, reason="needs tmux")

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 import numpy as np
 from rich.text import Text
 
+from pa_tui.analysis.colours import LEAST_SO2_SPAN
 from pa_tui.analysis.motion import Motion
 from pa_tui.analysis.profiles import Profile
 from pa_tui.analysis.regions import Region
@@ -43,10 +44,14 @@ class Shown:
     def factor(self) -> int:
         return 100 if self.absorber == SO2 else 1
 
+    @property
+    def least_span(self) -> float:
+        return LEAST_SO2_SPAN if self.absorber == SO2 else 0
+
     def text(self, value: float) -> str:
         if self.absorber == SO2:
             return "masked" if np.isnan(value) else f"{value:.1%}"
-        return number(value)
+        return "unknown" if np.isnan(value) else number(value)
 
     def pick(self, by_layer: Mapping[str, np.ndarray], spectral: str, frame: tuple[int, ...] = ()) -> np.ndarray:
         """This layer's part of a course or a profile."""
@@ -59,12 +64,12 @@ class Chart:
     curves: Mapping[str, Curve] = field(default_factory=dict)  # their order gives their colours
     subtitle: str = ""
     message: str = ""  # in place of curves
-    legend: bool = False  # it gives each curve's last value, which only a time course has
+    least_span: float = 0
 
     @property
     def topic(self) -> str:
         """Which chart it is, whatever it shows now."""
-        return "course" if self.legend else self.title.partition(":")[0]
+        return "course" if " over " in self.title else self.title.partition(":")[0]
 
 
 class ChartPanel(Panel):
@@ -90,7 +95,12 @@ class ChartPanel(Panel):
         self._plotted = key
         return list(
             plot(
-                chart.curves, width, height, ascii_only=self.ascii_only, legend=chart.legend or self.ascii_only
+                chart.curves,
+                width,
+                height,
+                ascii_only=self.ascii_only,
+                legend=self.ascii_only,
+                least_span=chart.least_span,
             ).split()
         )
 
@@ -124,11 +134,11 @@ def frames_chart(readings: Mapping[str, Reading | Exception | None], shown: Show
         curves,
         "seconds" if unit == "s" else "frames: no timestamps",
         why_none([*readings.values()]),
-        legend=True,
+        shown.least_span,
     )
 
 
-def scans_chart(series: Mapping[str, Sequence[Reading | Exception | None]], shown: Shown) -> Chart:
+def scans_chart(series: Mapping[str, Sequence[Reading | Exception | None]], shown: Shown, carried: bool) -> Chart:
     answers = [each for readings in series.values() for each in readings]
     # A run's readings may each hold their own copy of its timing, which must count once.
     timings = {_identity(each.timing): each.timing for each in answers if isinstance(each, Reading)}
@@ -146,8 +156,8 @@ def scans_chart(series: Mapping[str, Sequence[Reading | Exception | None]], show
     title = f"{shown.title} over {max(counts)} scan{'s' * (max(counts) != 1)}"
     if left_out := max(map(len, series.values()), default=0) - max(counts):
         title += "…" if None in answers else f", without {left_out} that differ"
-    subtitle = f"seconds, by {clock}" if max(counts) > 1 else "c carries the regions to the next scans"
-    return Chart(title, curves, subtitle, why_none(answers), legend=True)
+    subtitle = f"seconds, by {clock}" if max(counts) > 1 or carried else "c carries the regions to the next scans"
+    return Chart(title, curves, subtitle, why_none(answers), shown.least_span)
 
 
 def _identity(timing: Timing) -> tuple[float, float | None, float]:
@@ -182,14 +192,18 @@ def profile_chart(
 def width_text(profile: Profile, shown: Shown, spectral: str) -> str:
     """sO2 has no peak, so it gives the width of the anatomy under it."""
     width = profile.fwhm_mm["THb"] if shown.absorber == SO2 else shown.pick(profile.fwhm_mm, spectral)
-    return "no whole peak" if np.isnan(width) else f"FWHM {width:.3g} mm"
+    return "no whole peak" if np.isnan(width) else f"{'THb ' * (shown.absorber == SO2)}FWHM {width:.3g} mm"
 
 
 def motion_chart(answer: tuple[Motion, Timing] | Exception | None) -> Chart:
     if not isinstance(answer, tuple):
         return Chart("Motion", message=why_none([answer]))
-    motion, (times, _) = answer[0], answer[1].axis()
+    motion, (times, unit) = answer[0], answer[1].axis()
     moved = (np.flatnonzero(motion.moved) + 1).tolist()
     curves = {"shift in mm": (times, motion.shift_mm), "limit": (times, motion.limit_mm)}
-    subtitle = f"mm; m averages all but {' '.join(map(str, moved[:60]))}" if moved else "mm; m averages them"
-    return Chart(f"Motion: {len(moved)} of {len(times)} frames moved", curves, subtitle)
+    subtitle = (
+        f"mm by {unit}; m leaves out frames {' '.join(map(str, moved[:60]))}"
+        if moved
+        else f"mm by {unit}; m averages them"
+    )
+    return Chart(f"Motion: {motion.summary}", curves, subtitle)

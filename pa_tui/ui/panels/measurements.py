@@ -13,7 +13,7 @@ from pa_tui.analysis.spectra import SO2
 from pa_tui.analysis.timeline import Timing
 from pa_tui.terminal.text import printable
 from pa_tui.ui import labels
-from pa_tui.ui.panels import charts, image_panel
+from pa_tui.ui.panels import charts, image_panel, status
 from pa_tui.ui.panels.charts import Chart, Shown
 from pa_tui.ui.panels.image_panel import PanelImage
 from pa_tui.ui.render.cells import Drawing, Outline
@@ -56,9 +56,12 @@ class Measurements:
                 style=CURSOR if row == self.selected_row else "",
             )
             for row, (name, ink, text) in enumerate(rows)
+        ] + [
+            Text(f" ! {printable(flag)}", WARNING)
+            for flag in status.warnings(self._canvas.scan, self._canvas.images.run)
         ]
 
-    def charts(self, over_scans: bool) -> list[Chart]:
+    def charts(self, over_scans: bool, carried: bool) -> list[Chart]:
         """The most wanted first. With no box or ellipse, they are of the voxel at the cursor."""
         plotted = self._areas or [Region(CURSOR_NAME, tuple(self._cursor.repeat(2)))]
         found = []
@@ -70,7 +73,7 @@ class Measurements:
             readings = {each.name: self._readings.reading(whole, each) for each in plotted}
             kept = ~self._motion[0].moved if self._is_average and isinstance(self._motion, tuple) else None
             found.append(charts.frames_chart(readings, self._shown, kept))
-        elif course := self._over_the_scans():
+        elif course := self._over_the_scans(carried):
             found.append(course)
         if len(self._canvas.images.wavelengths_nm) > 1:
             spectra = {each.name: self._readings.reading(self._source, each) for each in plotted}
@@ -115,10 +118,10 @@ class Measurements:
     def _profile(self, line: Region) -> Profile | Exception | None:
         return self._readings.profile(self._source, line, self._shown.frame)
 
-    def _over_the_scans(self) -> Chart | None:
+    def _over_the_scans(self, carried: bool) -> Chart | None:
         series = {each.name: self._readings.series(self._canvas.scan, self._source, each.name) for each in self._areas}
         readings = {name: [self._readings.reading(*each) for each in members] for name, members in series.items()}
-        return charts.scans_chart(readings, self._shown) if readings else None
+        return charts.scans_chart(readings, self._shown, carried) if readings else None
 
     def _cursor_text(self) -> Text:
         canvas, cursor = self._canvas, self._cursor

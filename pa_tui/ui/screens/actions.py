@@ -51,7 +51,7 @@ def cnr_boxes(screen: BaseScreen) -> None:
 
 
 def measure(screen: BaseScreen) -> None:
-    screen.model.require_result()
+    screen.model.require_scan()
     screen.open(Measure(screen.model))
 
 

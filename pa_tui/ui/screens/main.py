@@ -66,10 +66,6 @@ class MainScreen(BaseScreen):
         self._thumbnails = [Row(*panels[1:], classes="thumbnails") for panels in (self.direct, self.second)]
         self._halves = [Column(self.direct[0], self._thumbnails[0]), Column(self.second[0], self._thumbnails[1])]
 
-    @property
-    def follows_scans(self) -> bool:
-        return True
-
     def compose_body(self) -> ComposeResult:
         yield self.alerts
         with Column(id="body"):

@@ -11,13 +11,11 @@ from textual.app import ComposeResult
 from pa_tui.analysis.motion import FEWEST_FRAMES
 from pa_tui.analysis.regions import Region
 from pa_tui.errors import PaTuiError
-from pa_tui.results.carrying import CARRIED, read_carried
 from pa_tui.ui import labels
 from pa_tui.ui.commands import display, export, queue
 from pa_tui.ui.dialogs.base import TextDialog
 from pa_tui.ui.dialogs.pages import help_text
 from pa_tui.ui.keymap import Action, Key, bindings
-from pa_tui.ui.panels import image_panel
 from pa_tui.ui.panels.base import Column, Panel, Row
 from pa_tui.ui.panels.charts import Chart, ChartPanel
 from pa_tui.ui.panels.image_panel import ImagePanel, PanelImage
@@ -50,8 +48,7 @@ IMAGE_ACTIONS = tuple(action for action in display.ACTIONS if action.command is 
 
 class Measure(PlacingScreen):
     def __init__(self, model: ViewModel) -> None:
-        carried = model.reads.read(model.results / CARRIED, read_carried, model.results).regions
-        super().__init__(model, Placing(model, () if model.client.read_only else carried))
+        super().__init__(model, Placing(model, model.reads.read(model.results, model.client.carried_regions)))
         self.readings = Readings(model, self.placing)
         self.over_scans = self.placing.is_carried(model.require_scan())  # or else over this scan's frames
         self.first_chart = 0
@@ -62,11 +59,6 @@ class Measure(PlacingScreen):
         self._charts: list[Chart] = []
         self._topics: list[str] = []
         self._unmixing = model.unmixing
-
-    @property
-    def follows_scans(self) -> bool:
-        scan = self.model.scans.selected
-        return bool(scan and self.placing.is_carried(scan) and self.placing.is_saved and self._drag is None)
 
     def carry(self) -> str:
         scan = self.model.require_scan()
@@ -117,8 +109,8 @@ class Measure(PlacingScreen):
         self.open(TextDialog("Keys", partial(help_text, groups)))
 
     def leave(self) -> None:
-        self.placing.save()
         self.close()
+        self.placing.save()
 
     ACTIONS = (
         Action(
@@ -209,13 +201,12 @@ class Measure(PlacingScreen):
         if self.model.unmixing is not self._unmixing:  # its files may have been edited, under the same names
             self._unmixing, self.readings = self.model.unmixing, Readings(self.model, self.placing)
         self.readings.background.begin()
+        self._follow()
         try:
             self._charts = self._measure(self.canvas)
         except PaTuiError as error:
-            cause, has_no_result = labels.paragraphs(str(error)), isinstance(error, UnavailableError)
-            self.image.show(image_panel.direct(self.model) if has_no_result else PanelImage("", cause))
-            if not (has_no_result and self.follows_scans and self._rows):  # the curves stay while the next scan is made
-                self._charts, self._rows = [Chart("", message=cause)], []
+            self.image.show(PanelImage("", labels.paragraphs(str(error))))
+            self._charts, self._rows = [Chart("", message=" ")], []
         charts = self._charts
         room = max(1, (self.app.size.height - 8) // CHART_LINES)
         if [chart.topic for chart in charts] != self._topics:  # such as when a line is selected: its profile leads
@@ -227,6 +218,18 @@ class Measure(PlacingScreen):
             panel.chart = shown[place] if panel.display else panel.chart
         self.table.styles.height = 2 + max(2, min(len(self._rows), self.app.size.height // 6))
 
+    def _follow(self) -> None:
+        """Move on to the newest scan that has the carried regions. One that is unfinished or failed has none."""
+        scans, placing, scan = self.model.scans, self.placing, self.model.scans.selected
+        if not (scan and scans.following and placing.carried and placing.is_saved and self.is_active) or self._drag:
+            return
+        for row, other in enumerate(map(scans.by_id.__getitem__, scans.order)):
+            if (other is scan or placing.is_carried(other)) and self.model.standing_run(other.id):
+                self.over_scans |= other is not scan and not placing.is_carried(scan)
+                scans.cursor = row
+                self.model.load_selection()
+                return
+
     def _measure(self, canvas: Canvas) -> list[Chart]:
         """Show the image and the table, and give the charts."""
         source = self._source(canvas)
@@ -234,7 +237,7 @@ class Measure(PlacingScreen):
             raise PaTuiError(f"No {canvas.address.absorber} here: {refusal} d goes back to the direct image.")
         found = Measurements(canvas, source, self.cursor(canvas), self.placing, self.readings)
         self._rows, self._selected_row = found.rows(), found.selected_row
-        charts = found.charts(self.over_scans)
+        charts = found.charts(self.over_scans, self.placing.is_carried(canvas.scan))
         self.image.show(found.image(self.model.options))
         return charts
 
@@ -247,7 +250,7 @@ class Measure(PlacingScreen):
         scan = self.model.scans.selected
         self.table.title = labels.shorten(scan.name, width // 2) if scan else ""
         carried = "carried to the later scans" if scan and self.placing.is_carried(scan) else ""
-        self.table.subtitle = "regions are not saved here" if self.model.client.read_only else carried
+        self.table.subtitle = carried
         first = max(0, self._selected_row - height + 1) if self._rows else 0
         return self._rows[first : first + height]
 
@@ -260,5 +263,4 @@ class Measure(PlacingScreen):
             try:
                 self.placing.save()
             except PaTuiError as error:
-                self.message = f"The regions are not saved yet. {error}"
-                self.redraw()
+                self.show_error(str(error), "The regions are not saved")

@@ -26,10 +26,14 @@ class PlacingScreen(BaseScreen):
 
     @property
     def canvas(self) -> Canvas:
-        images = self.model.shown
+        run, scan = self.model.run, self.model.require_scan()
+        run = run if run and run.result else self.model.standing_run(scan.id)  # while another run is being made
+        images = run and self.model.images(run)
+        if images and images.error:
+            raise images.error
         if not (images and images.result and (address := images.address(self.model.options))):
-            raise UnavailableError("This scan has no result yet.")
-        return Canvas(self.model.require_scan(), images, images.result.grid, address)
+            raise UnavailableError("This scan has no result. Page up and page down choose another.")
+        return Canvas(scan, images, images.result.grid, address)
 
     def cursor(self, canvas: Canvas) -> np.ndarray:
         """Its depth is the slice's, or in a projection that of the voxel that shows there."""
@@ -82,10 +86,22 @@ class PlacingScreen(BaseScreen):
         place = names.index(self.placing.selected) if self.placing.selected in names else 0
         self.placing.selected = names[(place + step) % len(names)]
 
-    def delete(self) -> str:
-        region = self._selected()
-        self.placing.put(self.canvas.scan, region.name, None)
-        return f"Removed {region.name}, which was at {edges_text(region)}."
+    def delete(self) -> str | None:
+        """It asks first if other scans would lose the region too."""
+        scan, region = self.canvas.scan, self._selected()
+        later = [each for each in self.placing.later(scan) if region.name in {own.name for own in each.regions}]
+        scopes = ["this scan", f"this scan and {len(later)} later"]
+
+        def remove(values: dict[str, str]) -> str:
+            self.placing.put(scan, region.name, None)
+            self.placing.save(onwards=values.get("scope") != scopes[0])
+            return f"Removed {region.name}, which was at {edges_text(region)}."
+
+        if not (later and self.placing.is_carried(scan)):
+            return remove({})
+        self.placing.save()
+        self.open(Form(f"Remove {region.name}", {"scope": Field("From", choices=scopes)}, remove, "remove"))
+        return None
 
     def rename(self) -> None:
         canvas, region = self.canvas, self._selected()
@@ -96,11 +112,11 @@ class PlacingScreen(BaseScreen):
 
         def submit(values: dict[str, str]) -> None:
             typed = Region.parse(f"{values['name']}={values['edges']}", region.shape)
-            if typed.name != region.name and any(each.name == typed.name for each in self.placing.regions(canvas.scan)):
-                raise UnavailableError("Another region has that name.")
             typed.check_fits(canvas.grid, "this scan")
-            self.placing.put(canvas.scan, region.name, None)
-            self.placing.put(canvas.scan, typed.name, typed)
+            if typed.name != region.name:
+                self.placing.rename(canvas.scan, region.name, typed.name)
+            if values["edges"] != fields["edges"].value:
+                self._put(typed)
 
         self.open(Form(f"The {region.shape}", fields, submit, "keep"))
 

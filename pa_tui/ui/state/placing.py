@@ -1,7 +1,9 @@
 """The cursor and the regions that the operator is placing, and how they reach the scans. Lengths are in mm."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from itertools import count
+from itertools import count, groupby
+from operator import itemgetter
 
 import numpy as np
 
@@ -10,8 +12,9 @@ from pa_tui.engine.model import ScanSummary, State
 from pa_tui.geometry.grid import Grid
 from pa_tui.ui.state.display import ImageAddress
 from pa_tui.ui.state.images import RunImages
-from pa_tui.ui.state.view_model import ViewModel
+from pa_tui.ui.state.view_model import UnavailableError, ViewModel
 
+LONG_PAUSE_S = 6 * 3600  # between two scans: the second is of another session
 NEW_SIDE = 1 / 12  # of the image's width. A new line is three times as long.
 
 
@@ -42,7 +45,7 @@ class Placing:
         self.cursor: np.ndarray | None = None  # x, y, z
         self.selected: str | None = None  # a region's name; None selects the cursor
         self._edits: dict[int, dict[str, Region | None]] = {}  # by scan and name, until the engine shows the same
-        self._unsent: dict[int, set[str]] = {}
+        self._unsent: dict[int, dict[str, None]] = {}  # the names, in order
 
     def regions(self, scan: ScanSummary) -> tuple[Region, ...]:
         if not (edits := self._edits.get(scan.id)):
@@ -75,38 +78,66 @@ class Placing:
         if edits.get(name) is None:  # a name that is used again comes last, as any new one does
             edits.pop(name, None)
         edits[name] = region
-        self._unsent.setdefault(scan.id, set()).add(name)
+        self._unsent.setdefault(scan.id, {})[name] = None
         self.selected = region.name if region else None
 
-    def save(self) -> None:
-        for scan_id, names in list(self._unsent.items()):
+    def series(self, scan: ScanSummary, name: str) -> Iterator[tuple[ScanSummary, Region]]:
+        """The listed scans that have a region of that name, outwards from this one, as far as a long pause."""
+        scans = self._model.scans
+        place = scans.order.index(scan.id)
+        for side in (scans.order[place:], reversed(scans.order[:place])):
+            last = scan
+            for other in map(scans.by_id.__getitem__, side):
+                if abs(other.arrived - last.arrived) > LONG_PAUSE_S:
+                    break
+                for region in self.regions(other):
+                    if region.name == name:
+                        yield (last := other), region
+
+    def later(self, scan: ScanSummary) -> list[ScanSummary]:
+        scans = self._model.scans.by_id.values()
+        return [each for each in scans if each.arrived > scan.arrived and each.state is not State.OLD]
+
+    def rename(self, scan: ScanSummary, old: str, new: str) -> None:
+        """In its whole series, so that the course stays in one piece."""
+        self.save()
+        series = list(self.series(scan, old))
+        if any(region.name == new for other, _ in series for region in self.regions(other)):
+            raise UnavailableError("Another region has that name.")
+        if self.is_carried(scan):
+            self._set_carried(scan, tuple(replace(it, name=new) if it.name == old else it for it in self.carried))
+        for region, members in groupby(series, itemgetter(1)):
+            self._send([other for other, _ in members], {old: None, new: replace(region, name=new)})
+        self.selected = new
+
+    def save(self, onwards: bool = True) -> None:
+        """With `onwards`, the edits of carried regions also reach the later scans."""
+        unsent, self._unsent = self._unsent, {}
+        pending = [(scan_id, {name: self._edits[scan_id][name] for name in names}) for scan_id, names in unsent.items()]
+        for scan_id, edits in pending:
             if scan := self._model.scans.by_id.get(scan_id):
-                edits = {name: edit for name, edit in self._edits[scan_id].items() if name in names}
-                if self.is_carried(scan):
-                    self._carry(scan, merged(self.carried, *_split(edits)), edits)
-                else:
-                    self._model.client.place_regions([scan_id], *_split(edits))
-            del self._unsent[scan_id]
+                if carried := onwards and self.is_carried(scan):
+                    self._set_carried(scan, merged(self.carried, *_split(edits)))
+                self._send([scan, *(self.later(scan) if carried else ())], edits)
 
     def carry(self, scan: ScanSummary) -> None:
         """Give the scan's regions to all later scans, and to those to come."""
         self.save()
-        self._carry(scan, self.regions(scan), {region.name: region for region in self.regions(scan)})
+        self._set_carried(scan, self.regions(scan))
+        self._send([scan, *self.later(scan)], {region.name: region for region in self.carried})
 
     def stop_carrying(self, scan: ScanSummary) -> None:
         self.save()
-        self._model.client.carry_regions(scan.id, ())
-        self.carried = ()
+        self._set_carried(scan, ())
 
-    def _carry(self, scan: ScanSummary, carried: tuple[Region, ...], edits: dict[str, Region | None]) -> None:
-        scans, client = self._model.scans.by_id.values(), self._model.client
-        later = [each.id for each in scans if each.arrived > scan.arrived and each.state is not State.OLD]
-        client.carry_regions(scan.id, carried)
-        client.place_regions([scan.id, *later], *_split(edits))
-        self.carried = carried
-        for scan_id in later:  # or an edit that the engine has yet to confirm would hide this one
-            self._edits.pop(scan_id, None)
-            self._unsent.pop(scan_id, None)
+    def _set_carried(self, scan: ScanSummary, regions: tuple[Region, ...]) -> None:
+        self._model.client.carry_regions(scan.id, regions)
+        self.carried = regions
+
+    def _send(self, scans: list[ScanSummary], edits: dict[str, Region | None]) -> None:
+        for scan in scans:
+            self._edits[scan.id] = self._edits.get(scan.id, {}) | edits
+        self._model.client.place_regions([scan.id for scan in scans], *_split(edits))
 
 
 def _split(edits: dict[str, Region | None]) -> tuple[list[Region], list[str]]:

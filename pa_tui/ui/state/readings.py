@@ -66,19 +66,11 @@ class Readings:
         return self.background.get((source.path, "motion"), self._motion, source.path, source.created)
 
     def series(self, scan: ScanSummary, source: Source, name: str) -> Iterator[tuple[Source, Region]]:
-        """The unbroken series of listed scans around this one that have a region of that name, nearest first.
-
-        Scans that are rejected or have no result are passed over. Each other one gives its keeper or its latest run.
-        """
-        scans = self._model.scans
-        place = scans.order.index(scan.id)
-        for side in (scans.order[place:], reversed(scans.order[:place])):
-            for other in map(scans.by_id.__getitem__, side):
-                found = (source.path, source.created) if other.id == scan.id else self._standing_result(other)
-                if found is None or (other.rejected and other.id != scan.id):
-                    continue
-                if (region := next((each for each in self._placing.regions(other) if each.name == name), None)) is None:
-                    break
+        """The region in each scan of its series. Another scan gives its keeper or its latest run, unless rejected."""
+        for other, region in self._placing.series(scan, name):
+            if other.id == scan.id:
+                yield source, region
+            elif not other.rejected and (found := self._standing_result(other)):
                 yield replace(source, path=found[0], created=found[1]), region
 
     def _standing_result(self, scan: ScanSummary) -> tuple[Path, float] | None:
