@@ -13,10 +13,14 @@ import numpy as np
 import pa_tui
 from tests.support.scanners import MEASURED, WAVELENGTH, FastBody, Trial, measured, sharpness
 
-SEEDS = range(7000, 7020)  # no constant was chosen on these
+SEEDS = range(8000, 8020)  # no constant was chosen on these
 KINDS = [
-    *((array, phantom) for array in ("ring", "sphere", "bowl", "half ring") for phantom in ("vessels", "discs")),
-    *((array, phantom) for array in ("third of a ring", "linear") for phantom in ("points", "discs", "vessels")),
+    *((array, phantom) for array in ("ring", "sphere", "bowl") for phantom in ("vessels", "discs")),
+    *(
+        (array, phantom)
+        for array in ("half ring", "third of a ring", "linear")
+        for phantom in ("points", "discs", "vessels")
+    ),
 ]
 
 

@@ -41,7 +41,7 @@ TRIALS = {
     "bowl": (62, None),
     "noisy ring, whose polarity shows only in its long waves": (1040, None),
     "discs that flash at a bowl's lowest detectors": (29, None),
-    "half ring": (38, None),
+    "half ring": (1, ("half ring", "points")),
     "third of a ring": (4, ("third of a ring", "points")),
     "linear probe with a wrong speed and delay": (13, ("linear", "points")),
 }
@@ -53,6 +53,13 @@ def test_radius_delay_and_phase_come_within_a_tenth_of_a_wavelength(load, seed, 
     found = pa_tui.calibrate(load(trial.traces, trial.stated), pictures=False)
     assert found.confident and max(trial.errors(found.candidates[0].settings)) < 0.1
     assert [each.agreement for each in found.candidates] == sorted(each.agreement for each in found.candidates)[::-1]
+
+
+def test_a_half_ring_is_focused_on_vessels_by_its_two_ends(load):
+    trial = Trial.draw(38)
+    found = pa_tui.calibrate(load(trial.traces, trial.stated), pictures=False)
+    assert max(trial.errors(found.candidates[0].settings)) < 0.1
+    assert "two ends" in found.notes[0]
 
 
 @pytest.mark.parametrize("array", ["third of a ring", "linear"])

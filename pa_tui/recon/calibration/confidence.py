@@ -12,6 +12,7 @@ ABOVE_SPECKLE = {2: 0.42, 3: 0.15}  # a peak of sparsity, in a plane and in a vo
 WELL_ABOVE_SPECKLE = 0.45  # of sparsity; noisy bowls that scored 0.3 and 0.37 missed by over a tenth of a wavelength
 # On the object alone. Noise costs more precision than streaks do: noisy bowls under 0.6 were up to 0.15 wavelength off.
 SOUND_AGREEMENT, SOUND_IN_NOISE = 0.4, 0.65
+CLEAN = 0.85  # of sparsity in a volume: the detectors are enough to average the noise away
 LEFT_OPEN = 0.6  # of the tolerance, since the scores err as well
 CLEARLY_A_BODY = 1.15  # times the agreement without one; bodies fitted to discs in plain water reached 1.07
 POINTS = 0.85  # of symmetry; thin tubes with a dim far wall reached 0.78 where they collapse
@@ -67,14 +68,16 @@ def _imprecision(search: Search, fit: Fit) -> str | None:
         )
     if views.opposed_share == 0:
         return "with no opposite views to check it, the focus may be a fifth of a wavelength off"
-    if flat and search.surrounds:
+    if flat and not search.surrounds:
+        return "only the two ends of the arc face each other, so the focus may be a third of a wavelength off"
+    if flat:
         if abs(fit.residual) > views.wavelength / 10:
             return "the focus is too broad to settle on one value"
         return None if _all_detail_agrees(search, fit) else "coarse and fine detail focus at different settings"
-    sound = SOUND_IN_NOISE if views.is_noisy and not search.surrounds else SOUND_AGREEMENT
-    if not settling or settling.score < sound:
+    noisy = views.is_noisy and not search.opposed and fit.score < CLEAN
+    if not settling or settling.score < (SOUND_IN_NOISE if noisy else SOUND_AGREEMENT):
         return "too few opposite views see the same thing"
-    if abs(settling.change) > views.tolerance * (0.5 if flat else 1):  # a half ring's answer stays at the first
+    if abs(settling.change) > views.tolerance:
         return f"two scores of the focus differ by {abs(settling.change) * 1e3:.2f} mm of path"
     return None
 

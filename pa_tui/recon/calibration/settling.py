@@ -1,9 +1,10 @@
 """The last tenths of a wavelength, by a second score that is exact near the focus but would not find it from afar.
 
     Array                        First score   How it errs               Second score
-    Sphere, half ring            Agreement     Streaks agree by chance   Agreement, on the object alone
+    Sphere                       Agreement     Streaks agree by chance   Agreement, on the object alone
     Bowl                         Sparsity      Shapes shrink a little    The same: views across the rim are opposite
     Narrower arc, linear probe   Sparsity      The same                  Symmetry
+    Half ring                    Agreement     Few views are opposite    Symmetry
 
 A ring needs none: on simulations it moved the answer by under a thirtieth of a wavelength.
 """
@@ -35,10 +36,9 @@ def settled(search: Search, fit: Fit) -> Fit:
     by_points = _by_symmetry(search, fit, POINT_PATCH)
     if not search.opposed:
         return by_points or _by_symmetry(search, fit, TUBE_PATCH) or fit
-    if by_points and by_points.objects and by_points.objects.scatter < 2 * search.views.tolerance:
-        return by_points
-    # A half ring has so few opposite views that dimming any costs more than it gains, so this is only a check.
-    return replace(fit, settling=_by_agreement(search, fit, fit.residual).settling)
+    # A half ring's agreement gives way only to points that bear each other out.
+    objects = by_points and by_points.objects
+    return by_points if by_points and objects and objects.scatter < 2 * search.views.tolerance else fit
 
 
 def agreement_on_object(search: Search, fit: Fit, offset: float) -> Curve:
