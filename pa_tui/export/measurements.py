@@ -76,8 +76,8 @@ def save_tables(run: Path, question: Question, frame: int, wanted: Path) -> list
         "motion": [own] if own.frames >= FEWEST_FRAMES else [],
     }
     for table, results in ((table, results) for table, results in tables.items() if results):
-        text, asked = io.StringIO(), replace(question, table=table, frame=frame if table == "profiles" else None)
-        write_csv(text, table, rows(results, asked))
+        text, only = io.StringIO(), frame if table == "profiles" and not question.still else None
+        write_csv(text, table, rows(results, replace(question, table=table, frame=only)))
         paths.append(claim(Path(f"{wanted}_{table}"), lambda path: path.touch(exist_ok=False), ".csv"))
         paths[-1].write_text(text.getvalue(), "utf-8-sig")  # Excel needs the mark to read UTF-8
     if not paths:
