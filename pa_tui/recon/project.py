@@ -33,8 +33,13 @@ class Projector:
         return _unpaired(pairs)[: len(amplitudes)]
 
     def transpose(self, points: Tensor, traces: Tensor) -> Tensor:
-        """The (channels, n) sums of the traces at each point's delays."""
-        return _unpaired(_kernels(points).gather(points, _paired(traces), self.detectors, self.rate))[: len(traces)]
+        """The (channels, n) sums of the traces at each point's delays. The traces may be real, and then so are they."""
+        kernels = _kernels(points)
+        if traces.is_complex():
+            return _unpaired(kernels.gather(points, _paired(traces), self.detectors, self.rate))[: len(traces)]
+        if len(traces) == 1 and not points.is_cuda:
+            return kernels.gather_real(points, traces[0], self.detectors, self.rate)[None]
+        return self.transpose(points, traces + 0j).real
 
 
 def _kernels(points: Tensor) -> ModuleType:

@@ -33,6 +33,20 @@ def test_the_transpose_is_the_adjoint_in_each_channel(channels):
     torch.testing.assert_close(forward, backward, atol=0.01, rtol=1e-4)
 
 
+@pytest.mark.parametrize(("channels", "count"), [(1, 3), (1, 1030), (3, 300)])
+def test_real_traces_give_the_real_part(channels, count):
+    projector, points, _, traces = awkward(channels, count=count)
+    torch.testing.assert_close(projector.transpose(points, traces.real), projector.transpose(points, traces).real)
+
+
+def test_silent_points_change_nothing():
+    projector, points, amplitudes, _ = awkward(3, count=1800)
+    amplitudes[:, 1::3] = amplitudes[:2, 2::3] = 0
+    apart = [projector.project(points[:, k::3].contiguous(), amplitudes[:, k::3]) for k in range(3)]
+    assert not apart[1].any() and apart[2][2].any()
+    torch.testing.assert_close(projector.project(points, amplitudes), apart[0] + apart[2], atol=1e-3, rtol=1e-4)
+
+
 def test_a_source_arrives_after_its_time_of_flight():
     projector = Projector(torch.tensor([[30.0, 42.0, 3.0, 20.0]]), 1.37, SAMPLES)
     first, second = projector.project(torch.tensor([[0.0], [2.0], [3.0]]), torch.tensor([[2j], [1 + 0j]]))[:, 0]

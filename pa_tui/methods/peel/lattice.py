@@ -45,9 +45,9 @@ class Lattice:
     def points(self, indices: Tensor, pulse: Tensor) -> "Points":
         return Points(self, indices, self._places(indices), pulse)
 
-    def pulls(self, spectra: Tensor, pulse: Tensor) -> Iterator[Tensor]:
+    def pulls(self, spectra: Tensor, pulse: Tensor, *, real: bool = False) -> Iterator[Tensor]:
         """The pull on every point of the lattice, a part at a time."""
-        tables = self.tables(spectra, pulse)
+        tables = self.tables(spectra, pulse, real)
         for part in self.pieces(self.size, max(tables.shape[1], 128) * ceil(len(spectra) / 2)):
             indices = torch.arange(part.start, part.stop, device=self._device)
             yield self.projector.transpose(self._places(indices), tables)
@@ -65,8 +65,9 @@ class Lattice:
 
         return blurred
 
-    def tables(self, spectra: Tensor, pulse: Tensor) -> Tensor:
-        return ifft(spectra * pulse.conj(), self.projector.samples, norm="forward")
+    def tables(self, spectra: Tensor, pulse: Tensor, real: bool) -> Tensor:
+        tables = ifft(spectra * pulse.conj(), self.projector.samples, norm="forward")
+        return tables.real if real else tables
 
     def pieces(self, count: int, pairs_each: int) -> Iterator[slice]:
         size = max(1, piece(PAIRS_AT_ONCE[self._device.type]) // pairs_each)
@@ -102,8 +103,9 @@ class Points:
         ]
         return _joined(parts)
 
-    def pull(self, spectra: Tensor) -> Tensor:
-        tables, projector = self.lattice.tables(spectra, self.pulse), self.lattice.projector
+    def pull(self, spectra: Tensor, *, real: bool = False) -> Tensor:
+        """Its real part alone, which is all that moves a real source, takes less time."""
+        tables, projector = self.lattice.tables(spectra, self.pulse, real), self.lattice.projector
         parts = self.lattice.pieces(len(self.indices), tables.shape[1] * ceil(len(spectra) / 2))
         return _joined([projector.transpose(self.places[:, part].contiguous(), tables) for part in parts])
 

@@ -81,7 +81,7 @@ class SparseModel:
         points = self._lattice.points(self._points.indices[found], self._points.pulse)
 
         def pull(spectra: Tensor) -> Tensor:
-            return points.pull(self._weighted(spectra)).real
+            return points.pull(self._weighted(spectra), real=True)
 
         target, precondition = pull(fft(traces, norm="ortho")), self._amplitudes[found].mul
         solved = conjugate_residuals(lambda s: pull(points.sound(s + 0j)), precondition, target, None, 2 * STEPS)
@@ -90,7 +90,7 @@ class SparseModel:
     def _choose_points(self) -> Tensor:
         """Half stay at and around the sources so far, and half go where the residual pulls. Returns penalties."""
         lattice, pulse = self._lattice, self._points.pulse
-        pull = torch.cat([part[0].real for part in lattice.pulls(self._weighted(self._heard - self._sounded), pulse)])
+        pull = torch.cat(list(lattice.pulls(self._weighted(self._heard - self._sounded), pulse, real=True)), 1)[0]
         amplitudes = torch.zeros_like(pull).index_copy_(0, self._points.indices, self._amplitudes)
         nearby = self._blur(amplitudes)
         stays = nearby > nearby.topk(self._count // 2 + 1, sorted=False).values.min()
@@ -103,7 +103,7 @@ class SparseModel:
         now = ahead = self._amplitudes
         sounded = sounded_ahead = self._sound(now)
         for number in range(STEPS):
-            slope = self._points.pull(self._weighted(self._heard - sounded_ahead))[0].real - penalty
+            slope = self._points.pull(self._weighted(self._heard - sounded_ahead), real=True)[0] - penalty
             if not number:
                 curvature = self._curvature(rising := slope.clamp_min(0), self._sound(rising))
             before, now = now, (ahead + ratio(slope, curvature)).clamp_min_(0)

@@ -9,7 +9,9 @@ from llvmlite import ir
 from numba.extending import intrinsic
 from torch import Tensor
 
-CHUNK = 256  # points whose delays and sums stay in the first-level cache
+from pa_tui.recon.kernels.backproject_numba import LANES, _add_samples
+
+CHUNK = 512  # points whose delays and sums stay in the first-level cache
 f32 = np.float32
 
 
@@ -20,6 +22,12 @@ def scatter(points: Tensor, amplitudes: Tensor, detectors: Tensor, rate: float, 
 
 def gather(points: Tensor, traces: Tensor, detectors: Tensor, rate: float) -> Tensor:
     return torch.from_numpy(_gather(points.numpy(), traces.numpy(), detectors.numpy(), f32(rate)))
+
+
+def gather_real(points: Tensor, traces: Tensor, detectors: Tensor, rate: float) -> Tensor:
+    """One real (detectors, samples) channel to (points,), eight points at a time: half the work of `gather`."""
+    lines = torch.complex(traces[:, :-1], traces.diff()).contiguous().view(torch.int64)
+    return torch.from_numpy(_gather_real(points.numpy(), lines.numpy(), detectors.numpy(), f32(rate)))
 
 
 @numba.njit(fastmath=True, error_model="numpy", inline="always")
@@ -65,20 +73,25 @@ def _add_shares(typing_context: Any, target: Any, to: Any, source: Any, at: Any,
 
 @numba.njit(parallel=True, fastmath=True, error_model="numpy", cache=True, nogil=True)
 def _scatter(points: np.ndarray, amplitudes: np.ndarray, detectors: np.ndarray, rate: f32, samples: int) -> np.ndarray:
-    pairs, count, _ = amplitudes.shape
-    twice = np.empty((pairs, count, 8), f32)
-    for pair in range(pairs):
-        for k in range(count):
+    pairs, given, _ = amplitudes.shape
+    twice, places, count = np.empty((pairs, given, 8), f32), np.empty((3, given), f32), 0
+    for k in range(given):  # silent points are left out: most of a sparse model's are
+        sounds = False
+        for pair in range(pairs):
             for lane in range(4):
-                twice[pair, k, lane] = twice[pair, k, lane + 4] = amplitudes[pair, k, lane]
+                twice[pair, count, lane] = twice[pair, count, lane + 4] = amplitudes[pair, k, lane]
+                sounds |= amplitudes[pair, k, lane] != 0
+        for axis in range(3):
+            places[axis, count] = points[axis, k]
+        count += sounds
     traces = np.empty((pairs, len(detectors), samples, 4), f32)
     for d in numba.prange(len(detectors)):
         index, part = np.empty(CHUNK, np.uint32), np.empty(CHUNK, f32)
         # A sample's share and the next one's go side by side: overlapping stores would stall the processor.
         sums = np.zeros((pairs, samples, 8), f32)
         for start in range(0, count, CHUNK):
-            chunk = slice(start, start + CHUNK)
-            _locate(points, chunk, detectors[d], rate, samples, index, part)
+            chunk = slice(start, min(start + CHUNK, count))
+            _locate(places, chunk, detectors[d], rate, samples, index, part)
             for pair in range(pairs):
                 total, values = sums[pair], twice[pair, chunk]
                 for k in range(len(values)):
@@ -109,4 +122,22 @@ def _gather(points: np.ndarray, traces: np.ndarray, detectors: np.ndarray, rate:
             for k in range(size):
                 for lane in range(4):
                     values[pair, start + k, lane] = sums[pair, k, lane] + sums[pair, k, lane + 4]
+    return values
+
+
+@numba.njit(parallel=True, fastmath=True, error_model="numpy", cache=True, nogil=True)
+def _gather_real(points: np.ndarray, lines: np.ndarray, detectors: np.ndarray, rate: f32) -> np.ndarray:
+    """A line packs a sample and the step to the next one, as in back-projection's table."""
+    count, samples = points.shape[1], lines.shape[1] + 1
+    values = np.empty(count, f32)
+    for block in numba.prange((count + CHUNK - 1) // CHUNK):
+        start = np.int64(block) * CHUNK
+        size = min(CHUNK, count - start)
+        index, part = np.zeros(CHUNK, np.uint32), np.zeros(CHUNK, f32)
+        sums, weights = np.zeros(CHUNK, f32), np.ones(CHUNK, f32)
+        for d in range(len(detectors)):
+            _locate(points, slice(start, start + size), detectors[d], rate, samples, index, part)
+            for k in range(0, size, LANES):
+                _add_samples(sums, lines[d], index, part, weights, k)  # type: ignore[call-arg]
+        values[start : start + size] = sums[:size]
     return values
