@@ -20,6 +20,7 @@ from pa_tui.recon.project import Projector
 
 SURROUND = 1.6  # the lattice's area or volume over the grid's: what lies just outside streaks into the image
 MOST_KEPT = 0.4  # of the lattice, that a model holds; more adds time and no quality
+PLANE_POOL, VOLUME_POOL = 1.75, 0.8  # steps over which points share their evidence; with fewer, it follows the streaks
 OVERSAMPLING = 5  # samples to the shortest wave: linear interpolation then errs by about 2 % in mid-band
 PAIRS_AT_ONCE = {"cpu": 1 << 27, "cuda": 1 << 34}  # of a point and a detector, between pauses
 

@@ -12,12 +12,11 @@ from torch import Tensor
 
 from pa_tui.methods.peel.band import Band
 from pa_tui.methods.peel.evidence import mackay, seen_and_due, white_noise
-from pa_tui.methods.peel.lattice import Lattice
+from pa_tui.methods.peel.lattice import PLANE_POOL, VOLUME_POOL, Lattice
 from pa_tui.methods.peel.solver import power, ratio
 
 # Each of these is the best of a few values, on the scans in docs/peel.md.
 PLANE_TILT, VOLUME_TILT = 0.25, 1  # a point's pulse is sharper than the traces, by this power of the frequency
-PLANE_POOL, VOLUME_POOL = 1.75, 0.8  # lattice steps over which points share evidence; with fewer, it follows streaks
 KEPT = 3  # the model holds the likeliest points only: this many for each complex sample of the traces
 DRAWN_BLUR = 2.5  # the drawn scan's pull is blurred that much wider, since it is a single random sample
 PRIOR = 1e-3  # see `mackay`

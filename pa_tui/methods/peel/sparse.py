@@ -20,24 +20,24 @@ from torch import Tensor
 from torch.fft import fft, ifft
 
 from pa_tui.methods.peel.band import Band
-from pa_tui.methods.peel.lattice import Lattice, Points
+from pa_tui.methods.peel.lattice import VOLUME_POOL, Lattice, Points
 from pa_tui.methods.peel.solver import conjugate_residuals, dot, power, ratio
 
 # A point's pulse is sharper than the traces by the spectrum of the object. For vessels that falls as 1 / f, and faster
 # above this share of the band. It is only a start, from which the learned pulse ends within 15 % of a simulated one.
 KNEE = 0.2
-THRESHOLD = 3.5  # the penalty where there are no sources, in standard deviations of the residual's pull
-RELIEF = 0.5  # the amplitude nearby, over its mean, that halves the penalty
-POOL = 0.7  # lattice steps that count as nearby
+THRESHOLD = 4  # the penalty where there are no sources, in standard deviations of the residual's pull
+RELIEF = 0.25  # the amplitude nearby, over its mean, that halves the penalty
+KEPT = 2  # points worked on in a round, for each complex sample of the traces; with 1, faint vessels lose 2 %
 STEPS = 12  # of FISTA in a round; the image's solver takes twice as many
 
 
 class SparseModel:
-    """See `fitting.Model`. It works on as many points as there are complex samples, chosen anew in each round."""
+    """See `fitting.Model`. The points that it works on are chosen anew in each round."""
 
     def __init__(self, band: Band, lattice: Lattice) -> None:
-        self._band, self._lattice, self._blur = band, lattice, lattice.blur(POOL)
-        self._count = min(band.window.numel(), lattice.most)
+        self._band, self._lattice, self._blur = band, lattice, lattice.blur(VOLUME_POOL)
+        self._count = min(KEPT * band.window.numel(), lattice.most)
         frequency = band.frequency / band.top
         sharpening = 1 + (frequency / KNEE).square()
         # Under this weight a point's pulse rises as f, which makes all of a volume's waves equally stiff.
