@@ -13,7 +13,7 @@ import numpy as np
 import pa_tui
 from tests.support.scanners import MEASURED, WAVELENGTH, FastBody, Trial, measured, sharpness
 
-SEEDS = range(8000, 8020)  # no constant was chosen on these
+SEEDS = range(9500, 9520)  # no constant was chosen on these
 KINDS = [
     *((array, phantom) for array in ("ring", "sphere", "bowl") for phantom in ("vessels", "discs")),
     *(

@@ -55,6 +55,12 @@ def test_radius_delay_and_phase_come_within_a_tenth_of_a_wavelength(load, seed, 
     assert [each.agreement for each in found.candidates] == sorted(each.agreement for each in found.candidates)[::-1]
 
 
+def test_a_delay_that_blurs_a_linear_probes_points_is_found_too(load):
+    trial = Trial.draw(111, ("linear", "points"))
+    found = pa_tui.calibrate(load(trial.traces, trial.stated), pictures=False)
+    assert max(trial.errors(found.candidates[0].settings)) < 0.1
+
+
 def test_a_half_ring_is_focused_on_vessels_by_its_two_ends(load):
     trial = Trial.draw(38)
     found = pa_tui.calibrate(load(trial.traces, trial.stated), pictures=False)

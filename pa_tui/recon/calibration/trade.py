@@ -20,7 +20,8 @@ LARGEST_TRADE = 3.5e-3  # m; what asks for more is a body with its own speed
 NEGLIGIBLE = 0.25  # of the tolerance: a trade that changes the path to the field's centre by less is not made
 WORTHWHILE = 0.002  # of agreement; from there up, the trades found on simulated rings were about right
 UNIFORM, WORTHWHILE_IN_TISSUE = 0.5, 0.015  # under that agreement, tissue bends waves too: a mouse gained 0.006
-LEAST_SCATTER = 0.1  # of the tolerance, since three objects may lie on a line by chance
+BIAS = 0.15  # of the tolerance: what the objects' offsets may share with their depth, however many they are
+RESTARTS = 0.9e-3, -0.9e-3  # m of delay; with over 0.7 mm left, the objects of one image seldom all peak within reach
 ROUNDS = 4  # of fitting a line; under a flat array each leaves a tenth of the error
 PROBE = 1e-4  # m: a change small enough to be linear
 
@@ -35,7 +36,7 @@ def trade(search: Search, fit: Fit) -> Trade:
     if fit.objects:
         return _by_round_objects(search, fit)
     if not search.views.has_radius:
-        return Trade(None, 0 if search.opposed else USUAL_TRADE / 2)
+        return Trade() if search.opposed else _from_other_delays(search, fit)
     bend = _bend(search, fit)
     if search.surrounds and LARGEST_TRADE * bend > NEGLIGIBLE * search.views.tolerance:
         return _by_agreement(search, fit)
@@ -77,6 +78,19 @@ def _by_agreement(search: Search, fit: Fit) -> Trade:
     return Trade(settled(search, search.without_needless_ovality(traded(amount))))
 
 
+def _from_other_delays(search: Search, fit: Fit) -> Trade:
+    """A wrong delay may blur a linear probe's points so much that they do not pass for round."""
+    for amount in RESTARTS if search.dimensions == 2 else ():
+        delay = fit.correction.delay + amount / search.views.layout.speed_of_sound
+        start = search.refine(search.moved(replace(fit.correction, delay=delay), amount), 3, fit.grids)
+        if (start := settled(search, start)).objects:
+            found = _by_round_objects(search, start)
+            best = found.fit or start
+            if best.objects and best.objects.scatter < search.views.tolerance:
+                return Trade(best, found.left_open)
+    return Trade(None, USUAL_TRADE / 2)
+
+
 def _by_round_objects(search: Search, fit: Fit) -> Trade:
     """Each object has an offset of its own, and a straight line through those gives both values."""
     better = None
@@ -86,7 +100,7 @@ def _by_round_objects(search: Search, fit: Fit) -> Trade:
         start = search.moved(fit.correction, -fit.residual)  # as the image was made
         before, after = (search.layout(each, grid) for each in (start, _changed(search, start, PROBE)))
         levers = np.array([_offset_between(before, after, place) for place in objects.places]) / PROBE
-        amount, rest, error = _line(levers, objects, LEAST_SCATTER * search.views.tolerance)
+        amount, rest, error = _line(levers, objects, BIAS * search.views.tolerance)
         at_centre = np.median(_path_changes(before, after, grid.centre)) / PROBE
         effect = abs(at_centre - np.average(levers, weights=objects.weights))  # of a trade, on the path there
         left_open = float(effect * min(np.hypot(amount, error), USUAL_TRADE))
@@ -104,7 +118,7 @@ def _by_round_objects(search: Search, fit: Fit) -> Trade:
     return Trade(better, left_open)
 
 
-def _line(levers: np.ndarray, objects: RoundObjects, least_scatter: float) -> tuple[float, float, float]:
+def _line(levers: np.ndarray, objects: RoundObjects, bias: float) -> tuple[float, float, float]:
     """The slope of the offsets over the levers, their value at no lever, and the slope's standard error."""
     weights, offsets = objects.weights, objects.offsets
     away = levers - weights @ levers
@@ -112,8 +126,8 @@ def _line(levers: np.ndarray, objects: RoundObjects, least_scatter: float) -> tu
     slope = weights @ (away * offsets) / variance
     rest = weights @ (offsets - slope * levers)
     spare = max(1, 1 / (weights @ weights) - 2)  # degrees of freedom
-    scatter = max(np.sqrt(weights @ np.square(offsets - slope * levers - rest)), least_scatter)
-    return float(slope), float(rest), float(scatter / np.sqrt(variance * spare))
+    scatter = weights @ np.square(offsets - slope * levers - rest)
+    return float(slope), float(rest), float(np.sqrt((scatter / spare + bias**2) / variance))
 
 
 def _changed(search: Search, correction: Correction, offset: float) -> Correction:
