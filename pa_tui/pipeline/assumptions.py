@@ -15,7 +15,7 @@ from pa_tui.pipeline.batches import read_shot
 from pa_tui.pipeline.shot import Shot
 from pa_tui.recon.calibration import focus_check
 from pa_tui.recon.calibration.confidence import stands_out
-from pa_tui.recon.calibration.receiver import CLEAR_SKEW, IDEAL, receiver_for, upright
+from pa_tui.recon.calibration.receiver import CLEAR_SKEW, IDEAL, is_between_filters, receiver_for, upright
 from pa_tui.recon.calibration.search import Correction, Search
 from pa_tui.results import instruments
 from pa_tui.results.instruments import ChosenFilter
@@ -107,16 +107,24 @@ def _choose_filter(shot: Shot, search: Search, polarity: int) -> ChosenFilter | 
             kind = receiver_for(phase, shot.suitable_filter(search, as_stated, phase), 45).filter
             return ChosenFilter(filter=kind, phase_deg=0 if polarity > 0 else 180)
     search = Search(search.views, oval=True)
-    if not stands_out(search):
-        return None
-    peak = focus_check.own_peak(search)
-    if peak is None and not search.surrounds:
-        return None
+    peak = focus_check.own_peak(search) if stands_out(search) else None
+    if not stands_out(search) or (peak is None and not search.surrounds):
+        return _filter_of_bulk(shot, search, polarity)
     fit = search.climb(search.peaks[0] if peak is None else peak, 1)
     phase, skew = upright(search, fit)
+    if is_between_filters(phase) and (chosen := _filter_of_bulk(shot, search, polarity)):
+        return chosen
     receiver = receiver_for(phase, shot.suitable_filter(search, fit, phase), 45)
     if not search.surrounds and search.dimensions == 2 and receiver.filter == "ubp":
         return None  # from one side, an object's shape turns the phase as much as a receiver does
     inverted = receiver.polarity < 0 and (skew > CLEAR_SKEW or receiver.filter == "none")
     turn = receiver.phase_deg + 180 * (inverted != (polarity < 0))
     return ChosenFilter(filter=receiver.filter, phase_deg=remainder(turn, 360))
+
+
+def _filter_of_bulk(shot: Shot, search: Search, polarity: int) -> ChosenFilter | None:
+    """For a scan whose detail does not say, as with few detectors."""
+    if (phase := shot.phase_of_bulk(search)) is None:
+        return None
+    receiver = receiver_for(phase, "none", 45)
+    return ChosenFilter(filter=receiver.filter, phase_deg=180 * (receiver.polarity != polarity))

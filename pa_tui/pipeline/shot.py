@@ -13,7 +13,7 @@ from pa_tui.geometry.layout import Layout
 from pa_tui.geometry.surface import fit_surface
 from pa_tui.pipeline.batches import Shots
 from pa_tui.recon.calibration.body import can_find_body, find_outline
-from pa_tui.recon.calibration.receiver import suits_ubp
+from pa_tui.recon.calibration.receiver import BULK, bulk_phase, suits_ubp
 from pa_tui.recon.calibration.search import Fit, Search
 from pa_tui.recon.calibration.views import Views
 from pa_tui.recon.preview import thin
@@ -43,7 +43,21 @@ class Shot:
             traces, layout = self.filtered(kind, turn)
             return traces, fit.correction.applied(layout, search.views.surface.centre)
 
-        return "ubp" if suits_ubp(search, focused, phase) else "none"
+        return "ubp" if suits_ubp(search, focused, phase, self._bulk(search)) else "none"
+
+    def phase_of_bulk(self, search: Search) -> float | None:
+        """The receiver's phase, to a quarter turn, if a body fills a ring or a wide arc."""
+        has_bulk = search.opposed and search.dimensions == 2 and self._bulk(search) > BULK
+        return bulk_phase(self._without_high_pass().filtered) if has_bulk else None
+
+    def _bulk(self, search: Search) -> float:
+        """Even a high-pass at 50 kHz takes most of a body's energy, and yet leaves a picture of its inside."""
+        band = self.acquisition.band
+        return (self._without_high_pass().views() if band and band[0] else search.views).bulk
+
+    def _without_high_pass(self) -> "Shot":
+        band = self.acquisition.band
+        return Shot(replace(self.acquisition, band=band and (0, band[1])), self._shots, self._device)
 
     def body(self, speed: float) -> Body | None:
         """The body of that speed, with its outline found from this shot."""

@@ -1,5 +1,6 @@
 """What a run takes from the data: the filter, and whether the scan is in focus."""
 
+import h5py
 import numpy as np
 import pytest
 
@@ -93,3 +94,23 @@ def test_a_ball_that_would_be_sharper_collapsed_is_left_alone(tmp_path, array):
 def test_the_measured_mouse_is_flagged_only_at_a_wrong_speed(real_data):
     for settings, expected in (({}, set()), ({"signal.speed_of_sound": 1516}, {"out_of_focus"})):
         assert codes(pa_tui.reconstruct(pa_tui.load(real_data / "mouse_patato/test_data.hdf5", settings))) == expected
+
+
+@pytest.mark.parametrize("band", [None, [0.05, 7]])
+@pytest.mark.parametrize("step", [1, 4, 8])
+@pytest.mark.parametrize("body", ["mouse", "cylinder"])
+def test_a_measured_body_gets_its_filter_with_any_band_and_few_detectors(real_data, body, step, band):
+    if body == "mouse":
+        with h5py.File(real_data / "mouse_patato/test_data.hdf5") as file:
+            traces, positions, speed = file["raw_data"][0, 1], file["GEOMETRY"][()], 1469
+    else:
+        live = np.r_[213:340, 0:129]
+        traces = np.fromfile(real_data / "cylinder_raw/mydata.d", "<f4", offset=12292).reshape(340, 3073)[live]
+        positions, speed = arrays.ring(340, 40.5e-3)[live], 1489
+    settings = {"signal.sampling_rate_mhz": 40, "signal.speed_of_sound": speed, "signal.band_mhz": band}
+    settings["grid.fov_mm"] = [-13, 13, -13, 13, 0, 0]
+    chosen, named = (
+        pa_tui.reconstruct(pa_tui.load(traces[::step], settings | more, positions=positions[::step])).ubp
+        for more in ({}, {"signal.filter": "hilbert"})
+    )
+    assert np.allclose(chosen, named)

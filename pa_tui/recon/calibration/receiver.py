@@ -19,7 +19,12 @@ NO_SKEW = 0.1  # under which the polarity stays as stated
 # "ubp" shows only their outlines; measured tubes, simulated rods and simulated discs gave 17, 14 and up to 6.
 BULK = 30
 SPECKLE = 0.45  # of a picture's energy that is negative: noise alone has 0.5, and legible noisy pictures had 0.36
+ALL_POSITIVE = 0.05  # of the same: a measured mouse had 0.00 at the right turn, and 0.16 or more at any other
+BETWEEN = tau / 18  # a phase this near the border of two filters decides nothing: a sparse mouse's was 38 to 90 degrees
 SAMPLE_WORK = 1 << 23  # voxels x detectors
+
+Filtered = Callable[[str, float], tuple[Tensor, Layout]]
+"""From a filter and a phase to traces, and a layout that focuses them."""
 
 
 @dataclass(frozen=True)
@@ -47,8 +52,20 @@ def receiver_for(phase: float, kind: str, tolerance_deg: float) -> Receiver:
     return Receiver(kind, polarity, float(round(turn)) if abs(turn) > tolerance_deg else 0.0)
 
 
-def suits_ubp(search: Search, filtered: Callable[[str, float], tuple[Tensor, Layout]], phase: float) -> bool:
-    """Whether the derivative in "ubp" helps. `filtered(kind, phase)` gives traces and a layout that focuses them.
+def bulk_phase(filtered: Filtered) -> float | None:
+    """The quarter turn at which a body's longest waves, which need no focus, give a picture with no negative part."""
+    plain, turned = (_negative_share(*filtered(kind, 0)) for kind in ("none", "hilbert"))
+    shares = {0.0: plain, IDEAL: turned, 2 * IDEAL: 1 - plain, -IDEAL: 1 - turned}
+    best, second = sorted(shares, key=shares.__getitem__)[:2]
+    return best if shares[best] < ALL_POSITIVE and shares[second] > 3 * ALL_POSITIVE else None
+
+
+def is_between_filters(phase: float) -> bool:
+    return abs(abs(remainder(phase, IDEAL)) - IDEAL / 2) < BETWEEN
+
+
+def suits_ubp(search: Search, filtered: Filtered, phase: float, bulk: float) -> bool:
+    """Whether the derivative in "ubp" helps. `bulk` is that of the traces before any high-pass.
 
     It is exact for an ideal receiver. It harms where the receiver has taken it already, where it lifts noise over the
     picture, and where it drops the bulk of a body that lies in a ring.
@@ -56,10 +73,7 @@ def suits_ubp(search: Search, filtered: Callable[[str, float], tuple[Tensor, Lay
     views = search.views
 
     def negative_share(kind: str) -> float:
-        """The initial pressure has no negative part."""
-        turn = phase - (0 if kind == "none" else IDEAL)
-        picture = backproject(*sampled(*filtered(kind, turn), SAMPLE_WORK)).double()
-        return float(picture.clamp_max(0).square().sum() / picture.square().sum().clamp_min(1e-300))
+        return _negative_share(*filtered(kind, phase - (0 if kind == "none" else IDEAL)))
 
     if views.is_noisy and negative_share("ubp") > SPECKLE:
         return False
@@ -68,4 +82,10 @@ def suits_ubp(search: Search, filtered: Callable[[str, float], tuple[Tensor, Lay
     if abs(remainder(phase - IDEAL, tau / 2)) > tau / 8:
         # In a volume, pressure that is only turned gives a haze with no derivative, and so nothing negative.
         return search.dimensions == 3 and negative_share("none") < 0.08
-    return not (search.dimensions == 2 and views.bulk > BULK and negative_share("ubp") > 0.2)
+    return not (search.dimensions == 2 and bulk > BULK and negative_share("ubp") > 0.2)
+
+
+def _negative_share(traces: Tensor, layout: Layout) -> float:
+    """Of the picture's energy. The initial pressure has none."""
+    picture = backproject(*sampled(traces, layout, SAMPLE_WORK)).double()
+    return float(picture.clamp_max(0).square().sum() / picture.square().sum().clamp_min(1e-300))

@@ -27,22 +27,7 @@ from pa_tui.ui.state.view_model import UnavailableError, ViewModel
 
 NEWS_S, SAVE_S = 0.05, 0.4  # between looks at the background work; and of rest before an edit is sent
 CHART_LINES = 12  # the least for one chart
-FOOTER = (
-    "sO2",
-    "box",
-    "ellipse",
-    "line",
-    "carry",
-    "chart",
-    "select",
-    "move",
-    "size",
-    "name",
-    "frames/scans",
-    "CSV",
-    "help",
-    "back",
-)
+FOOTER = "sO2 box ellipse line carry chart select move size name frames/scans CSV help back"  # the most needed first
 IMAGE_ACTIONS = tuple(action for action in display.ACTIONS if action.command is not display.zoom)
 
 
@@ -195,7 +180,7 @@ class Measure(PlacingScreen):
 
     def footer_hints(self) -> list[tuple[str, str]]:
         keys = {word: keys for keys, word in super().footer_hints()} | {"size": "[ ] { }"}
-        return [(keys[word], word) for word in FOOTER]
+        return [(keys[word], word) for word in FOOTER.split()]
 
     def prepare(self) -> None:
         if self.model.unmixing is not self._unmixing:  # its files may have been edited, under the same names
