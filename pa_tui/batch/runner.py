@@ -9,10 +9,13 @@ import sys
 from collections import defaultdict
 from contextlib import suppress
 from dataclasses import replace
+from functools import cache
+from importlib import import_module
 from multiprocessing.connection import Connection, Pipe
 
 from pa_tui.batch.local import Task, TaskResult, run_task
 from pa_tui.gpu import GpuHealth, describe_exit, has_driver
+from pa_tui.imports import loading_libraries
 from pa_tui.progress import Progress, Report, Stage, ignore
 
 START_LIMIT_S = 600.0  # before its first report, a child may be compiling the kernels
@@ -81,11 +84,18 @@ class TaskRunner:
 
 def run_and_observe(task: Task, report: Report, health: GpuHealth) -> tuple[TaskResult, GpuHealth, bool]:
     """Run it in this process. Also gives the GPU's record afterwards, and whether the GPU has failed here."""
+    _load_pipeline()
     from pa_tui.pipeline.device import gpu_state
 
     state = gpu_state(task.settings.device)
     state.health = health
     return run_task(task, report), state.health, state.failed_here
+
+
+@cache
+def _load_pipeline() -> None:
+    with loading_libraries():
+        import_module("pa_tui.pipeline.run")
 
 
 def _start_child() -> tuple[subprocess.Popen[bytes], Connection]:

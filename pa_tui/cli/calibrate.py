@@ -1,6 +1,5 @@
 """`calibrate`: the settings that focus a scanner, from one of its scans."""
 
-import gc
 import json
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -9,6 +8,7 @@ import typer
 
 from pa_tui.cli.options import ConfigOption, JsonOption, SetOption, overrides_from, settings_from
 from pa_tui.errors import PaTuiError, SettingsError
+from pa_tui.imports import loading_libraries
 from pa_tui.terminal.text import printable
 
 if TYPE_CHECKING:
@@ -40,16 +40,14 @@ def calibrate(
     as_json: JsonOption = False,
 ) -> None:
     """Find the radius, delay, speed, ovality, polarity and filter that make a scan sharp."""
-    gc.disable()  # collecting the libraries' objects, as they load and again at exit, took a sixth of the time
-    from pa_tui import api
-    from pa_tui.acquisition import open_scan
-    from pa_tui.acquisition.discovery import scan_path
-    from pa_tui.config import find_config, settings_for_scan
-    from pa_tui.config.edit import write_for_scans_like
-    from pa_tui.config.load import run_overrides
+    with loading_libraries():
+        from pa_tui import api
+        from pa_tui.acquisition import open_scan
+        from pa_tui.acquisition.discovery import scan_path
+        from pa_tui.config import find_config, settings_for_scan
+        from pa_tui.config.edit import write_for_scans_like
+        from pa_tui.config.load import run_overrides
 
-    gc.freeze()
-    gc.enable()
     if pick and not write:
         raise SettingsError("--pick chooses what --write saves. Add --write.")
     configured, given = settings_from(config, assignments), overrides_from(assignments)

@@ -17,24 +17,26 @@ from multiprocessing.connection import Connection
 from pathlib import Path
 
 from pa_tui.engine.lifetime import end_with_parent, leave_deleted_folder
+from pa_tui.imports import loading_libraries
 
 if __name__ == "__main__":
     end_with_parent(signal.SIGKILL)  # before the slow imports
     # The operator's keys then preempt training, which still gets a fair share of a busy machine. Threads inherit it.
     os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
 
-import numpy as np
-import torch
+with loading_libraries():
+    import numpy as np
+    import torch
 
-from pa_tui.config import Settings
-from pa_tui.engine.store.blobs import pack_preview
-from pa_tui.engine.workers import jobs
-from pa_tui.engine.workers.messages import Advanced, CancelJob, Heartbeat, ImageJob, Job, News, Ready
-from pa_tui.errors import Cancelled
-from pa_tui.gpu import GpuHealth
-from pa_tui.pipeline.device import CPU, avoiding_gpus, gpu_state, release_memory
-from pa_tui.pipeline.run import warm_up
-from pa_tui.progress import Progress, Stage
+    from pa_tui.config import Settings
+    from pa_tui.engine.store.blobs import pack_preview
+    from pa_tui.engine.workers import jobs
+    from pa_tui.engine.workers.messages import Advanced, CancelJob, Heartbeat, ImageJob, Job, News, Ready
+    from pa_tui.errors import Cancelled
+    from pa_tui.gpu import GpuHealth
+    from pa_tui.pipeline.device import CPU, avoiding_gpus, gpu_state, release_memory
+    from pa_tui.pipeline.run import warm_up
+    from pa_tui.progress import Progress, Stage
 
 REPORT_S = 0.1
 IDLE_S = 3.0
