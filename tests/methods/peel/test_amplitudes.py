@@ -63,6 +63,13 @@ def test_a_turned_pulse_is_learned_and_negative_sources_get_the_gaussian_model(p
     assert gain_db(backproject(*sparse), peeled, backproject(*dense)) > 9
 
 
+def test_uneven_channel_gains_are_learned():
+    (traces, layout), cleaner = pair()[0], Peel(Settings())
+    gains = 1 + 0.2 * torch.randn(layout.detectors, 1, generator=torch.Generator().manual_seed(0))
+    peel(traces * gains, layout, cleaner=cleaner)
+    assert (cleaner._fit.model._gains - gains / gains.mean()).std() < 0.07
+
+
 def test_a_gpu_gives_the_cpus_sparse_model(gpu):
     traces, layout = scan(vessels()[0], arrays.sphere(24, 0.025), Grid.from_fov([-1.6e-3, 1.6e-3] * 3, 2e-4), "ubp")
     frames, cleaner = torch.stack([traces, traces]), Peel(Settings(peel={"rounds": 3}))
