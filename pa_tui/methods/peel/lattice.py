@@ -30,8 +30,8 @@ class Lattice:
 
     def __init__(self, band: Band, pause: Callable[[], None]) -> None:
         grid, self._device, self._pause = band.layout.grid, band.window.device, pause
-        dimensions, self._step = max(1, sum(n > 1 for n in grid.shape)), 1 / (2 * band.top)
-        steps = grid.steps[::-1] / grid.spacing * band.voxel * SURROUND ** (1 / dimensions) / self._step
+        self.dimensions, self._step = max(1, sum(n > 1 for n in grid.shape)), 1 / (2 * band.top)
+        steps = grid.steps[::-1] / grid.spacing * band.voxel * SURROUND ** (1 / self.dimensions) / self._step
         self._counts = [ceil(n * step) if n > 1 else 1 for n, step in zip(grid.shape, steps, strict=True)]
         self.size, samples = prod(self._counts), next_fast_len(OVERSAMPLING * band.size)
         self.most = ceil(MOST_KEPT * self.size)

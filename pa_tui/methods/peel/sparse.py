@@ -43,9 +43,10 @@ class SparseModel:
         self._count = min(KEPT * band.window.numel(), lattice.most)
         frequency = band.frequency / band.top
         sharpening = 1 + (frequency / KNEE).square()
-        # Under this weight a point's pulse rises as f, which makes all of a volume's waves equally stiff.
+        # Under this weight a point's pulse rises as f in a volume and as its root in a plane. That makes all waves
+        # equally stiff, so that one step length suits them.
         self._weight = (band.shape / sharpening).square()
-        pulse = lattice.flat_pulse * frequency * sharpening
+        pulse = lattice.flat_pulse * frequency ** ((lattice.dimensions - 1) / 2) * sharpening
         self._points = lattice.points(torch.arange(1, device=pulse.device), pulse)
         self._amplitudes, self._gains = pulse.new_zeros(1), torch.ones_like(band.window[:, :1])
 
