@@ -4,7 +4,6 @@ The host waits for the GPU once for each model that it tries, and up to four tim
 """
 
 from math import ceil
-from operator import attrgetter
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -25,9 +24,10 @@ from pa_tui.recon.memory import upload
 # delayed by 0.1 mm has 0.93 or more, and follows at a loss of 0.3 dB or less; delayed by 0.45 mm it has 0.72.
 ALIKE = 0.85
 CHANCE = 3.5  # standard deviations by which a prediction must beat luck
-# Where the sparse model is the better one, both explain more than this; measured tissue and tubes reach 0.76. So one
-# trial often settles the choice, which saves the time of the other.
-PREDICTABLE = 0.8
+# What the sparse model must explain to be taken at all, since it draws specks where it is wrong; and to be taken in a
+# volume without trying the other. Simulated vessel trees reach 0.84 or more, and speckle or noise under 0.1.
+LEAST, AMPLE = 0.4, 0.8
+FEW = 64  # detectors. A plane with more has only the Gaussian model: the sparse one gains little there, and takes long
 
 
 class Model(Protocol):
@@ -71,23 +71,14 @@ class Fit:
 
     def learn(self, traces: Tensor, rounds: int) -> None:
         """Learn from nothing. The model that does better in the first half of the rounds goes on to the rest."""
-        band, lattice = self.band, Lattice(self.band, lambda: self.tick(self._fraction))
-        if band.layout.grid.is_plane:  # most often tissue, which fills it
-            trials = [self._try(GaussianModel(band, lattice, self._seed), traces, rounds)]
-            if trials[0].explained > PREDICTABLE:
-                trials.append(self._try(SparseModel(band, lattice), traces, rounds))
-        else:
-            trials = [self._try(SparseModel(band, lattice), traces, rounds)]
-            if trials[0].explained < PREDICTABLE:
-                trials.append(self._try(GaussianModel(band, lattice, self._seed), traces, rounds))
-        self.model, self.explained, self.predicts, losses = max(trials, key=attrgetter("predicts", "explained"))
+        self.model, self.explained, self.predicts, losses = self._better_trial(traces, rounds)
         for each in losses:
             self.tick(self._fraction, each)
         if not self.predicts:
             return
         self.model.learn()
         for left in range(rounds // 2, 0, -1):
-            self.model.fit(band.window)
+            self.model.fit(self.band.window)
             self.model.learn()
             self._advance(left)
 
@@ -98,6 +89,21 @@ class Fit:
         if alike := now > ALIKE * before:
             self.model.follow(traces)
         return alike
+
+    def _better_trial(self, traces: Tensor, rounds: int) -> Trial:
+        """The likelier model goes first, and the other is tried only where it could win."""
+        band, lattice = self.band, Lattice(self.band, lambda: self.tick(self._fraction))
+        if band.layout.grid.is_plane:
+            gaussian = self._try(GaussianModel(band, lattice, self._seed), traces, rounds)
+            if gaussian.explained < LEAST or band.layout.detectors > FEW:
+                return gaussian
+            sparse = self._try(SparseModel(band, lattice), traces, rounds)
+        else:
+            sparse = self._try(SparseModel(band, lattice), traces, rounds)
+            if sparse.predicts and sparse.explained > AMPLE:
+                return sparse
+            gaussian = self._try(GaussianModel(band, lattice, self._seed), traces, rounds)
+        return sparse if sparse.predicts and sparse.explained > max(LEAST, gaussian.explained) else gaussian
 
     def _try(self, model: Model, traces: Tensor, rounds: int) -> Trial:
         """The first half of the rounds. Some detectors are held out of them, and of the rough start too."""

@@ -14,7 +14,7 @@ from pa_tui.methods.peel.gaussian import GaussianModel
 from pa_tui.methods.peel.sparse import SparseModel
 from pa_tui.recon.backproject import backproject
 from pa_tui.recon.filters import filter_traces
-from pa_tui.simulate import Phantom
+from pa_tui.simulate import Phantom, Scene, make_phantom
 from tests.methods.peel.scans import CUBE, faint_ridges, gain_db, peel, scan, tree, vessels
 
 
@@ -61,6 +61,15 @@ def test_a_turned_pulse_is_learned_and_negative_sources_get_the_gaussian_model(p
     peeled = peel(*sparse, cleaner=(cleaner := Peel(Settings())))[0].volumes[0]
     assert isinstance(cleaner._fit.model, model)
     assert gain_db(backproject(*sparse), peeled, backproject(*dense)) > 9
+
+
+def test_vessels_in_a_plane_under_few_detectors_get_the_sparse_model():
+    phantom = make_phantom(Scene(array="ring", size=128, seed=2))
+    grid = Grid.from_fov([-6.4e-3, 6.4e-3, -6.4e-3, 6.4e-3, 0, 0], 1e-4)
+    sparse, dense = (scan(phantom, arrays.ring(count, 0.025), grid) for count in (32, 512))
+    peeled = peel(*sparse, cleaner=(cleaner := Peel(Settings())))[0].volumes[0]
+    assert isinstance(cleaner._fit.model, SparseModel)
+    assert gain_db(backproject(*sparse), peeled, backproject(*dense)) > 17
 
 
 def test_uneven_channel_gains_are_learned():
