@@ -25,7 +25,7 @@ from pa_tui.methods.peel.lattice import VOLUME_POOL, Lattice, Points
 from pa_tui.methods.peel.solver import conjugate_residuals, dot, power, ratio
 
 # A point's pulse is sharper than the traces by the spectrum of the object. For vessels that falls as 1 / f, and faster
-# above this share of the band. It is only a start: in simulations the learned pulse is within 15 % of the truth.
+# above this share of the band. It is only a start: in simulations the learned pulse is within 20 % of the truth.
 KNEE = 0.18
 # The penalty where there are no sources, in standard deviations of the residual's pull. On noise-free vessels the
 # learned pulse comes out too sharp with 3 and too soft with 4; under noise, 4 gains 0.3 dB.
