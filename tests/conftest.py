@@ -1,3 +1,4 @@
+import gc
 import os
 from contextlib import ExitStack
 from pathlib import Path
@@ -52,3 +53,8 @@ def cuda(request):
     if not torch.cuda.is_available():
         request.getfixturevalue("gpu")
     return torch.device("cuda", 0)
+
+
+def pytest_unconfigure():
+    """Commands that ran in this process froze Triton's objects, which it would report as leaks."""
+    gc.unfreeze()
