@@ -75,7 +75,9 @@ def save_tables(run: Path, question: Question, frame: int, wanted: Path) -> list
         "profiles": [own] if "line" in shapes else [],
         "motion": [own] if own.frames >= FEWEST_FRAMES else [],
     }
-    for table, results in ((table, results) for table, results in tables.items() if results):
+    for table, results in tables.items():
+        if not results:
+            continue
         text, only = io.StringIO(), frame if table == "profiles" and not question.still else None
         write_csv(text, table, rows(results, replace(question, table=table, frame=only)))
         paths.append(claim(Path(f"{wanted}_{table}"), lambda path: path.touch(exist_ok=False), ".csv"))

@@ -107,8 +107,10 @@ def _choose_filter(shot: Shot, search: Search, polarity: int) -> ChosenFilter | 
             kind = receiver_for(phase, shot.suitable_filter(search, as_stated, phase), 45).filter
             return ChosenFilter(filter=kind, phase_deg=0 if polarity > 0 else 180)
     search = Search(search.views, oval=True)
-    peak = focus_check.own_peak(search) if stands_out(search) else None
-    if not stands_out(search) or (peak is None and not search.surrounds):
+    if not stands_out(search):
+        return _filter_of_bulk(shot, search, polarity)
+    peak = focus_check.own_peak(search)
+    if peak is None and not search.surrounds:
         return _filter_of_bulk(shot, search, polarity)
     fit = search.climb(search.peaks[0] if peak is None else peak, 1)
     phase, skew = upright(search, fit)

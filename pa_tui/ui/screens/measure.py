@@ -41,7 +41,6 @@ class Measure(PlacingScreen):
         self.table = Panel(self._table_lines, "", id="regions")
         self._rows: list[Text] = []
         self._selected_row = 0
-        self._charts: list[Chart] = []
         self._topics: list[str] = []
         self._unmixing = model.unmixing
 
@@ -188,11 +187,10 @@ class Measure(PlacingScreen):
         self.readings.background.begin()
         self._follow()
         try:
-            self._charts = self._measure(self.canvas)
+            charts = self._measure(self.canvas)
         except PaTuiError as error:
             self.image.show(PanelImage("", labels.paragraphs(str(error))))
-            self._charts, self._rows = [Chart("", message=" ")], []
-        charts = self._charts
+            charts, self._rows = [Chart("", message=" ")], []
         room = max(1, (self.app.size.height - 8) // CHART_LINES)
         if [chart.topic for chart in charts] != self._topics:  # such as when a line is selected: its profile leads
             self._topics, self.first_chart = [chart.topic for chart in charts], 0
@@ -234,8 +232,7 @@ class Measure(PlacingScreen):
     def _table_lines(self, width: int, height: int) -> list[Text]:
         scan = self.model.scans.selected
         self.table.title = labels.shorten(scan.name, width // 2) if scan else ""
-        carried = "carried to the later scans" if scan and self.placing.is_carried(scan) else ""
-        self.table.subtitle = carried
+        self.table.subtitle = "carried to the later scans" if scan and self.placing.is_carried(scan) else ""
         first = max(0, self._selected_row - height + 1) if self._rows else 0
         return self._rows[first : first + height]
 
